@@ -1,0 +1,1 @@
+"""Photos of an object to an accurate, printable mesh."""

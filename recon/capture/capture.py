@@ -1,0 +1,40 @@
+"""What every reader produces and training consumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from recon.geometry.cameras import Cameras
+
+
+@dataclass(frozen=True)
+class Capture:
+    """Undistorted photos and their cameras, in a frame where the object lies inside the unit sphere.
+
+    Photos of different sizes are padded at the right and the bottom; `cameras.sizes` gives each one's own.
+    """
+
+    names: tuple[str, ...]
+    cameras: Cameras
+    images: UInt8[np.ndarray, "views height width 3"]  # RGB
+    masks: UInt8[np.ndarray, "views height width"] | None  # 255 on the object, 0 off it, between on soft edges
+    to_world: Float[np.ndarray, "4 4"]  # a similarity from the unit sphere's frame to the capture's own
+    # The table or wall that the object rests on, as (n, d) with n a unit vector: the object lies where n.x + d > 0.
+    support: Float[np.ndarray, " 4"] | None = None
+    up: Float[np.ndarray, " 3"] | None = None  # a unit vector in the unit sphere's frame
+    millimetres_per_unit: float | None = None  # of the world frame, where its units are known
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def select(self, views: Sequence[int] | np.ndarray) -> "Capture":
+        index = np.asarray(views)
+        return replace(
+            self,
+            names=tuple(self.names[view] for view in index),
+            cameras=self.cameras.select(index),
+            images=self.images[index],
+            masks=None if self.masks is None else self.masks[index],
+        )

@@ -1,0 +1,1 @@
+"""Cameras, rays and bounds: pure maths."""

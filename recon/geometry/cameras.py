@@ -1,0 +1,44 @@
+"""Pinhole cameras with OpenCV's axes (x right, y down, z forward) and pixel centres at integers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Float, Int
+
+
+@dataclass(frozen=True)
+class Cameras:
+    """A set of distortion-free cameras: pixel ~ K R (x - centre)."""
+
+    intrinsics: Float[np.ndarray, "views 3 3"]
+    rotations: Float[np.ndarray, "views 3 3"]  # world to camera
+    centres: Float[np.ndarray, "views 3"]
+    sizes: Int[np.ndarray, "views 2"]  # width, height
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def select(self, views: Sequence[int] | np.ndarray) -> "Cameras":
+        index = np.asarray(views)
+        return Cameras(self.intrinsics[index], self.rotations[index], self.centres[index], self.sizes[index])
+
+    @property
+    def projections(self) -> Float[np.ndarray, "views 3 4"]:
+        """K [R | -R centre]. Its last row gives a point's depth."""
+        left = self.intrinsics @ self.rotations
+        return np.concatenate([left, -left @ self.centres[:, :, None]], axis=2)
+
+    def project(
+        self, points: Float[np.ndarray, "points 3"]
+    ) -> tuple[Float[np.ndarray, "views points 2"], Float[np.ndarray, "views points"]]:
+        """The pixel and the depth of every point in every view."""
+        matrices = self.projections
+        seen = points @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
+        return seen[..., :2] / seen[..., 2:], seen[..., 2]
+
+    def resized(self, scale: float) -> "Cameras":
+        """The cameras of photos resampled by `scale` about their top left corner."""
+        shift = (scale - 1) / 2
+        zoom = np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]])
+        return replace(self, intrinsics=zoom @ self.intrinsics, sizes=np.floor(self.sizes * scale + 1e-6).astype(int))
