@@ -1,0 +1,69 @@
+"""Dropping the pieces of a mesh that are not the object."""
+
+import numpy as np
+import trimesh
+from jaxtyping import Bool, Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from recon.mesh.ply import vertex_colours
+
+_FACES_AT_ONCE = 1 << 16
+
+
+def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.Trimesh:
+    """A closed mesh without its voids, what floats in them, and pieces under `min_share` of the largest's volume."""
+    vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
+    if not len(faces):
+        return mesh
+    count, labels = label_pieces(faces, len(vertices))
+    face_labels = labels[faces[:, 0]]
+    volumes = np.bincount(face_labels, cone_volumes(vertices, faces), count)
+    keep = (volumes > 0) & (volumes >= min_share * volumes.max())
+    # Only a void can hold a piece, and only a smaller one.
+    for void in np.flatnonzero(-volumes > volumes[keep].min(initial=np.inf)):
+        walls = vertices[faces[face_labels == void]]
+        for piece in np.flatnonzero(keep & (volumes < -volumes[void])):
+            keep[piece] = abs(_winding_number(walls, vertices[np.argmax(labels == piece)])) < 0.5
+    return mesh if keep.all() else _with_vertices(mesh, keep[labels])
+
+
+def label_pieces(faces: Int[np.ndarray, "faces 3"], vertex_count: int) -> tuple[int, Int[np.ndarray, " vertices"]]:
+    """The number of connected pieces, and the one that each vertex is in."""
+    corners = faces.astype(np.int32)
+    links = (np.ones(2 * len(faces), bool), (corners[:, :2].ravel(), corners[:, 1:].ravel()))
+    return connected_components(coo_array(links, shape=(vertex_count, vertex_count)), directed=False)
+
+
+def cone_volumes(
+    vertices: Float[np.ndarray, "vertices 3"], faces: Int[np.ndarray, "faces 3"]
+) -> Float[np.ndarray, " faces"]:
+    """The signed volume between each face and the first vertex. Over a closed piece they sum to its volume."""
+    x, y, z = np.ascontiguousarray((vertices - vertices[0]).T)
+    volumes = np.empty(len(faces))
+    for first in range(0, len(faces), _FACES_AT_ONCE):
+        corners = faces[first : first + _FACES_AT_ONCE].T
+        (xa, xb, xc), (ya, yb, yc), (za, zb, zc) = x[corners], y[corners], z[corners]
+        determinants = xa * (yb * zc - zb * yc) + ya * (zb * xc - xb * zc) + za * (xb * yc - yb * xc)
+        volumes[first : first + _FACES_AT_ONCE] = determinants / 6
+    return volumes
+
+
+def _winding_number(triangles: Float[np.ndarray, "faces 3 3"], point: Float[np.ndarray, " 3"]) -> float:
+    """The solid angle of the triangles seen from the point, in whole spheres (Van Oosterom and Strackee)."""
+    rays = triangles - point
+    a, b, c = (rays / np.linalg.norm(rays, axis=2, keepdims=True)).transpose(1, 0, 2)
+    halves = np.arctan2(np.vecdot(a, np.cross(b, c)), 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a))
+    return float(halves.sum() / (2 * np.pi))
+
+
+def _with_vertices(mesh: trimesh.Trimesh, keep: Bool[np.ndarray, " vertices"]) -> trimesh.Trimesh:
+    faces = np.asarray(mesh.faces)
+    renumbered = (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
+    colours = vertex_colours(mesh)
+    return trimesh.Trimesh(
+        np.asarray(mesh.vertices)[keep],
+        renumbered,
+        vertex_colors=None if colours is None else colours[keep],
+        process=False,
+    )

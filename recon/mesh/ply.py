@@ -1,0 +1,47 @@
+"""Binary PLY with vertex colours. trimesh's writer would round every position to float32."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from jaxtyping import UInt8
+
+from recon.files import atomic_path
+
+# Within this many of its own sizes from the origin, float32 holds a mesh to a millionth of its size.
+_FLOAT_RANGE = 16
+
+
+def vertex_colours(mesh: trimesh.Trimesh) -> UInt8[np.ndarray, "vertices 3"] | None:
+    visual = mesh.visual
+    if isinstance(visual, trimesh.visual.ColorVisuals) and visual.kind == "vertex":
+        return np.asarray(visual.vertex_colors)[:, :3]
+    return None
+
+
+def write_ply(mesh: trimesh.Trimesh, path: Path) -> None:
+    """Writes positions as floats, or as doubles where the mesh is far from the origin."""
+    vertices, colours = np.asarray(mesh.vertices), vertex_colours(mesh)
+    is_far = len(vertices) > 0 and np.abs(vertices).max() > _FLOAT_RANGE * max(np.ptp(axis) for axis in vertices.T)
+    name, code = ("double", "<f8") if is_far else ("float", "<f4")
+    channels = () if colours is None else ("red", "green", "blue")
+    vertex_rows = np.empty(len(vertices), [("position", code, 3), ("colour", "u1", (len(channels),))])
+    vertex_rows["position"] = vertices
+    if colours is not None:
+        vertex_rows["colour"] = colours
+    face_rows = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
+    face_rows["count"], face_rows["corners"] = 3, mesh.faces
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {len(vertex_rows)}",
+        *(f"property {name} {axis}" for axis in "xyz"),
+        *(f"property uchar {channel}" for channel in channels),
+        f"element face {len(face_rows)}",
+        "property list uchar int vertex_indices",
+        "end_header\n",
+    ]
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        file.write("\n".join(header).encode("ascii"))
+        vertex_rows.tofile(file)
+        face_rows.tofile(file)
