@@ -1,0 +1,1 @@
+"""Generated photo sets whose surface is known exactly."""
