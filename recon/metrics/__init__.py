@@ -1,0 +1,1 @@
+"""Scores of meshes and images against references."""
