@@ -55,8 +55,10 @@ def take_photos(
         colours = vertex_colours(world, illumination, scene.light, scene.material.shininess, camera.centres[0], random)
         linear = shade(raster, world.faces, np.concatenate([*colours, world.grain], axis=1, dtype=np.float32))
         covered = ((raster.face >= 0) & (raster.face < len(subject.faces))).astype(np.uint8) * 255
+        vertices, normals = world.vertices[own], world.normals[own]
+        facing = np.einsum("nc,nc->n", camera.centres.astype(np.float32) - vertices, normals) > 0
         yield Photo(
             _develop(linear, scene, random),
             cv2.resize(covered, scene.size, interpolation=cv2.INTER_AREA),
-            unoccluded(camera, raster, world.vertices[own], world.normals[own]),
+            facing & unoccluded(camera, raster, vertices, normals),
         )

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from recon.mesh.extract import extract_surface
+from recon.mesh.triangles import vertex_normals
 from recon.scenes.grain import tile_coordinates
 from recon.scenes.scene import Colours, Points, Scene, Values
 
@@ -29,14 +30,10 @@ class Surface:
 def painted(
     vertices: Points, faces: Int[np.ndarray, "faces 3"], albedo: Colours, places: Points, grain: float, gloss: float = 0
 ) -> Surface:
-    first, second, third = (vertices[corner] for corner in faces.T)
-    areas = np.cross(second - first, third - first)
-    normals = np.stack([np.bincount(faces.ravel(), axis.repeat(3), len(vertices)) for axis in areas.T], axis=1)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     return Surface(
         vertices.astype(np.float32),
         np.ascontiguousarray(faces, dtype=np.int32),
-        normals.astype(np.float32),
+        vertex_normals(vertices, faces).astype(np.float32),
         albedo.astype(np.float32),
         np.column_stack([places, np.full(len(places), grain)]).astype(np.float32),
         np.full(len(vertices), gloss, np.float32),
