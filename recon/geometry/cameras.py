@@ -42,3 +42,8 @@ class Cameras:
         shift = (scale - 1) / 2
         zoom = np.array([[scale, 0, shift], [0, scale, shift], [0, 0, 1]])
         return replace(self, intrinsics=zoom @ self.intrinsics, sizes=np.floor(self.sizes * scale + 1e-6).astype(int))
+
+    @property
+    def footprint(self) -> float:
+        """The width that a pixel typically covers at the origin."""
+        return float(np.median(np.linalg.norm(self.centres, axis=1) / self.intrinsics[:, 0, 0]))

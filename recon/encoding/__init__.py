@@ -1,0 +1,1 @@
+"""Learned features of a point: tables, modulation, PEPS and attention."""

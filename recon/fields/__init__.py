@@ -1,0 +1,1 @@
+"""The signed distance and the colour of a point."""

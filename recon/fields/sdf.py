@@ -1,0 +1,69 @@
+"""The signed distance field: a starting surface, plus what a small decoder makes of the encoder's features."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import linear, silu
+
+from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.fields.volume import Volume
+
+_CHUNK = 32768  # points whose features still fit the processor's cache
+
+
+@dataclass(frozen=True)
+class SdfSettings:
+    d_hidden: int = 32
+    n_layers: int = 1  # hidden layers
+    d_feature: int = 8  # the size of the geometry feature handed to the colour network
+    scale: float = 0.02
+
+
+class Geometry(NamedTuple):
+    sdf: Float[Tensor, " n"]
+    gradient: Float[Tensor, "n 3"]
+    feature: Float[Tensor, "n features"]
+
+
+class SdfField(nn.Module):
+    """Positive outside. Points are in the unit sphere's frame."""
+
+    def __init__(self, start: Volume, encoding: EncoderSettings, settings: SdfSettings) -> None:
+        super().__init__()
+        self.start, self.encoder, self.scale = start, Encoder(encoding), settings.scale
+        sizes = [self.encoder.plan.columns] + [settings.d_hidden] * settings.n_layers
+        self.hidden = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
+        self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_feature)
+        with torch.no_grad():
+            # The tables start at zero. With these at zero too, the untrained field is exactly the starting surface.
+            plain = [term.column for term in self.encoder.plan.terms if not term.reads]
+            self.hidden[0].weight.mul_(2)[:, min(plain) :] = 0
+            for layer in (*self.hidden, self.distance):
+                layer.bias.zero_()
+
+    def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
+        """The gradient is carried forward beside the values, so training needs no second derivative from autograd."""
+        values, slopes = self.encoder(self.start.to_box(points), slopes=True, attend=attend)
+        for layer in self.hidden:
+            inputs = layer(values)
+            gate = torch.sigmoid(inputs)
+            values = inputs * gate
+            slopes = linear(slopes, layer.weight) * torch.addcmul(gate, values, 1 - gate)
+        base, base_gradient = self.start(points)
+        gradient = base_gradient + (slopes @ self.distance.weight[0]).T * (2 * self.scale / self.start.extent)
+        return Geometry(base + self.scale * self.distance(values)[:, 0], gradient, self.feature(values))
+
+    @torch.no_grad()
+    def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
+        """The distance alone, for any number of points."""
+        results = []
+        for chunk in points.split(_CHUNK):
+            values = self.encoder(self.start.to_box(chunk))[0]
+            for layer in self.hidden:
+                values = silu(layer(values), inplace=True)
+            results.append(self.start(chunk)[0] + self.scale * self.distance(values)[:, 0])
+        return torch.cat(results)

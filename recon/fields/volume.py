@@ -1,0 +1,41 @@
+"""A dense grid of signed distances over a box."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from recon.kernels.march import march
+from recon.kernels.volume import spline
+
+
+class Volume(nn.Module):
+    """`grid` holds distances in voxels; its node (i, j, k) is at lower + voxel * (i, j, k)."""
+
+    def __init__(self, grid: Float[Tensor, "x y z"], lower: Float[Tensor, " 3"], voxel: Float[Tensor, ""]) -> None:
+        super().__init__()
+        self.grid, self.lower, self.voxel = nn.Buffer(grid), nn.Buffer(lower), nn.Buffer(voxel)
+
+    @property
+    def extent(self) -> Float[Tensor, " 3"]:
+        return (self.lower.new_tensor(self.grid.shape) - 1) * self.voxel
+
+    def to_box(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
+        """Coordinates in which the box is [-1, 1]^3."""
+        return (points - self.lower) * (2 / self.extent) - 1
+
+    def positions(self, nodes: Tensor) -> Float[Tensor, "n 3"]:
+        """Where the nodes with these flat indices are."""
+        _, rows, columns = self.grid.shape
+        return self.lower + self.voxel * torch.stack([nodes // (rows * columns), nodes // columns % rows, nodes % columns], 1)
+
+    def forward(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, " n"], Float[Tensor, "n 3"]]:
+        """The smoothly interpolated distance and its gradient."""
+        found = spline(self.grid, (points - self.lower) / self.voxel)
+        return found[:, 0] * self.voxel, found[:, 1:]
+
+    def trace(self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float) -> tuple[Tensor, ...]:
+        """As `kernels.march`, in the scene's units: the hit, the slope there, the pass, and the distance there."""
+        hit, slope, nearest, lowest = march(
+            self.grid, (origins - self.lower) / self.voxel, directions, depth / float(self.voxel)
+        ).unbind(1)
+        return hit * self.voxel, slope, nearest * self.voxel, lowest * self.voxel

@@ -1,0 +1,51 @@
+"""Adam that leaves alone every group of eight weights whose gradient is zero, since a step reads little of a table."""
+
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from numba import prange
+from numpy import float32, ndarray
+from torch import Tensor
+
+from recon.kernels.compile import kernel, routine
+from recon.kernels.simd import LANES, WIDTH, absolute, load, splat, sqrt, store, total
+
+_EPSILON = 1e-12
+_CHUNK = 512  # groups
+
+
+def adam_twin(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, decay: float) -> None:
+    """Update `state` (weights, gradient, mean, mean square) in place, and zero its gradient."""
+    weights, gradient, mean, square = state
+    touched = (gradient != 0).any(1, keepdim=True)
+    mean.copy_(torch.where(touched, mean.lerp(gradient, 1 - momentum), mean))
+    square.copy_(torch.where(touched, square.lerp(gradient**2, 1 - decay), square))
+    weights -= touched * rate * mean / (square.sqrt() + _EPSILON)
+    gradient.zero_()
+
+
+@routine
+def _update(state: ndarray, chunk: int, rate: Any, momentum: Any, decay: Any) -> None:
+    size = state.shape[1] * WIDTH
+    for at in range(chunk * _CHUNK * WIDTH, min((chunk + 1) * _CHUNK * WIDTH, size), WIDTH):
+        gradient = load(state, size + at, LANES)
+        if total(absolute(gradient)) != 0:
+            mean = gradient + (load(state, 2 * size + at, LANES) - gradient) * momentum
+            square = load(state, 3 * size + at, LANES) * decay + gradient * gradient * (1 - decay)
+            store(state, at, load(state, at, LANES) - mean * rate / (sqrt(square) + _EPSILON))
+            store(state, size + at, splat(0, LANES))
+            store(state, 2 * size + at, mean)
+            store(state, 3 * size + at, square)
+
+
+@kernel
+def _adam(state: ndarray, rate: Any, momentum: Any, decay: Any) -> None:
+    for chunk in prange((state.shape[1] + _CHUNK - 1) // _CHUNK):
+        _update(state, int(chunk), rate, momentum, decay)
+
+
+def adam(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, decay: float) -> None:
+    if state.device.type != "cpu":
+        return adam_twin(state, rate, momentum, decay)
+    return _adam(state.numpy(), float32(rate), float32(momentum), float32(decay))

@@ -1,0 +1,20 @@
+"""How kernels are compiled and called."""
+
+import numba
+from numpy import ndarray
+from torch import Tensor
+
+# OpenMP first: it is what torch uses, and two pools of threads would compete for the cores.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+
+# No "nnan" or "ninf": kernels use infinity for "no hit", and a diverged run must stay detectable.
+_OPTIONS = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
+
+kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
+# Without reference counting, passing an array to a routine costs no atomic operation. Routines cannot allocate.
+routine = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def arrays(*tensors: Tensor) -> tuple[ndarray, ...]:
+    """Contiguous arrays, which share the memory of tensors that are contiguous already."""
+    return tuple(tensor.detach().contiguous().numpy() for tensor in tensors)

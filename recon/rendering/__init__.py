@@ -1,0 +1,1 @@
+"""Where to sample a ray, and what the samples add up to."""

@@ -1,0 +1,1 @@
+"""Comparing photos with each other: patches, depth maps and the starting surface."""

@@ -1,0 +1,38 @@
+"""Lazy Adam over groups of parameters, each held in one buffer with its gradient and moments."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from recon.kernels.adam import adam
+from recon.kernels.simd import WIDTH
+
+_MOMENTUM, _DECAY = 0.9, 0.99
+
+
+class Optimiser:
+    def __init__(self, groups: Mapping[str, Iterable[nn.Parameter]]) -> None:
+        self.states: dict[str, Tensor] = {}
+        for name, group in groups.items():
+            if not (parameters := list(group)):
+                continue
+            rows = [math.ceil(parameter.numel() / WIDTH) for parameter in parameters]
+            self.states[name] = parameters[0].new_zeros(4, sum(rows), WIDTH)
+            for parameter, own in zip(parameters, self.states[name].split(rows, 1), strict=True):
+                weights, gradient = (row.view(-1)[: parameter.numel()].view(parameter.shape) for row in own[:2])
+                parameter.data = weights.copy_(parameter.data)
+                parameter.grad = gradient.data
+
+    def step(self, rates: Mapping[str, float]) -> None:
+        """Apply the gradients and clear them. The moments start at zero uncorrected, which the warm-up allows for."""
+        for name, state in self.states.items():
+            adam(state, rates[name], _MOMENTUM, _DECAY)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {name: state[2:].clone() for name, state in self.states.items()}
+
+    def load_state_dict(self, moments: Mapping[str, Tensor]) -> None:
+        for name, state in self.states.items():
+            state[2:] = moments[name]

@@ -1,0 +1,53 @@
+"""Drawing training pixels from the parts of the photos that the object covers."""
+
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import max_pool2d
+
+from recon.capture.capture import Capture
+from recon.fields.volume import Volume
+from recon.geometry.rig import Poses
+
+
+class Batch(NamedTuple):
+    views: Int[Tensor, " rays"]
+    pixels: Float[Tensor, "rays 2"]
+    colours: Float[Tensor, "rays 3"]
+    masks: Float[Tensor, " rays"] | None
+
+
+class PixelPool:
+    """Square cells of pixels that the starting surface or the mask covers, and a ring of cells around them."""
+
+    def __init__(self, capture: Capture, start: Volume, poses: Poses, cell: int) -> None:
+        device = start.grid.device
+        self.cell, self.sizes = cell, torch.from_numpy(capture.cameras.sizes).to(device)
+        self.images = torch.from_numpy(capture.images).to(device)
+        self.masks = None if capture.masks is None else torch.from_numpy(capture.masks).to(device)
+        middles = (slice(None), slice(cell // 2, None, cell), slice(cell // 2, None, cell))
+        covered = torch.ones(self.images[middles].shape[:3], dtype=torch.bool, device=device)
+        cells = covered.nonzero()
+        hit, _, _, lowest = start.trace(*poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * cell), 0)
+        covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
+        if self.masks is not None:
+            covered |= self.masks[middles] > 127
+        self.covered_pixels = int(covered.sum()) * cell**2
+        cells = max_pool2d(covered.float(), 3, stride=1, padding=1).nonzero()
+        self.cells = cells[(cells[:, 1:].flip(1) * cell < self.sizes[cells[:, 0]]).all(1)]
+
+    def draw(self, count: int, generator: torch.Generator) -> Batch:
+        draws = torch.rand(count, 3, generator=generator, device=generator.device)
+        # One from each equal share of the cells: even cover, and neighbouring rays read neighbouring memory.
+        order = (torch.arange(count, device=draws.device) + draws[:, 0]) * (len(self.cells) / count)
+        cells = self.cells[order.long().clamp(max=len(self.cells) - 1)]
+        views = cells[:, 0].contiguous()
+        pixels = (cells[:, 1:].flip(1) * self.cell + (draws[:, 1:] * self.cell).long()).minimum(self.sizes[views] - 1)
+        masks = None if self.masks is None else self.masks[views, pixels[:, 1], pixels[:, 0]] / 255
+        return Batch(views, pixels.float(), self.colours(views, pixels), masks)
+
+    def colours(self, views: Int[Tensor, " n"], pixels: Tensor) -> Float[Tensor, "n 3"]:
+        columns, rows = pixels.long().clamp(min=0).minimum(self.sizes[views] - 1).unbind(1)
+        return self.images[views, rows, columns] / 255
