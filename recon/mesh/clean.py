@@ -35,6 +35,11 @@ def label_pieces(faces: Int[np.ndarray, "faces 3"], vertex_count: int) -> tuple[
     return connected_components(coo_array(links, shape=(vertex_count, vertex_count)), directed=False)
 
 
+def faces_among(faces: Int[np.ndarray, "faces 3"], keep: Bool[np.ndarray, " vertices"]) -> Int[np.ndarray, "kept 3"]:
+    """The faces of the pieces whose vertices are kept, renumbered."""
+    return (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
+
+
 def cone_volumes(
     vertices: Float[np.ndarray, "vertices 3"], faces: Int[np.ndarray, "faces 3"]
 ) -> Float[np.ndarray, " faces"]:
@@ -58,12 +63,10 @@ def _winding_number(triangles: Float[np.ndarray, "faces 3 3"], point: Float[np.n
 
 
 def _with_vertices(mesh: trimesh.Trimesh, keep: Bool[np.ndarray, " vertices"]) -> trimesh.Trimesh:
-    faces = np.asarray(mesh.faces)
-    renumbered = (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
     colours = vertex_colours(mesh)
     return trimesh.Trimesh(
         np.asarray(mesh.vertices)[keep],
-        renumbered,
+        faces_among(np.asarray(mesh.faces), keep),
         vertex_colors=None if colours is None else colours[keep],
         process=False,
     )

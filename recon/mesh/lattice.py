@@ -16,10 +16,10 @@ def node_keys(nodes: Int[np.ndarray, "*batch 3"]) -> Int[np.ndarray, "*batch"]:
 
 
 def key_nodes(keys: Int[np.ndarray, "*batch"]) -> Int[np.ndarray, "*batch 3"]:
-    return np.stack(_split(keys), axis=-1)
+    return np.stack(split_keys(keys), axis=-1)
 
 
-def _split(keys: Int[np.ndarray, "*batch"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def split_keys(keys: Int[np.ndarray, "*batch"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     mask = (1 << _AXIS_BITS) - 1
     return keys >> 2 * _AXIS_BITS, (keys >> _AXIS_BITS) & mask, keys & mask
 
@@ -46,6 +46,17 @@ class Lattice:
         shape = np.maximum(np.rint((upper - lower) / spacing).astype(int), 1) + 2
         return cls((lower + upper - (shape - 1) * spacing) / 2, spacing, shape)
 
+    @classmethod
+    def from_corner(cls, lower: Float[np.ndarray, " 3"], upper: Float[np.ndarray, " 3"], spacing: float) -> "Lattice":
+        """A lattice whose box starts at `lower`, half a cell before the first inner node, and covers `upper`."""
+        return cls(lower - spacing / 2, spacing, np.ceil((upper - lower) / spacing).astype(int) + 2)
+
+    def coordinates(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
+        return (points - self.origin) / self.spacing
+
+    def all_positions(self) -> Float[np.ndarray, "x y z 3"]:
+        return self.positions(np.moveaxis(np.indices(tuple(self.shape)), 0, -1))
+
     def positions(self, nodes: Shaped[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
         return self.origin + nodes * self.spacing
 
@@ -66,7 +77,7 @@ class BlockStore:
 
     def addresses(self, keys: Int[np.ndarray, "*batch"]) -> Int[np.ndarray, "*batch"]:
         """Where the nodes are in `values`. This may replace `values` by a longer array; addresses stay valid."""
-        x, y, z = (axis.astype(np.int32) for axis in _split(keys))
+        x, y, z = (axis.astype(np.int32) for axis in split_keys(keys))
         bits, low = _BLOCK_BITS, (1 << _BLOCK_BITS) - 1
         blocks = ((x >> bits) * int(self._blocks[1]) + (y >> bits)) * int(self._blocks[2]) + (z >> bits)
         starts = self._starts[blocks]

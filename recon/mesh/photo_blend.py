@@ -1,0 +1,101 @@
+"""Colours for points of a surface: detail from the few photos that see each best, shading from all that see it."""
+
+import cv2
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+from scipy.sparse import csr_array
+
+from recon.capture.capture import Capture
+from recon.geometry.cameras import Cameras
+from recon.mesh.march import Faces, Points
+from recon.mesh.rays import RayCaster
+from recon.mesh.triangles import interpolate, neighbour_means, unit
+
+Colours = Float[np.ndarray, "points 3"]
+
+_SHARP_VIEWS, _MOST_VIEWS = 3, 100
+_GRAZING_COSINE = 0.1
+# A photo's brightness is matched to the others' over about the square root of this many rings of vertices.
+_LEVELLING_STEPS = 12
+_BORDER_PIXELS = 20
+
+
+class PhotoBlend:
+    """Weights and corrections are worked out at a coarse mesh's vertices, and vary smoothly between them."""
+
+    def __init__(
+        self, vertices: Points, faces: Faces, normals: Points, cameras: Cameras, capture: Capture, caster: RayCaster
+    ) -> None:
+        """`vertices` lie just outside the surface in `caster`. `cameras` are `capture`'s, in the frame of both."""
+        views = np.linspace(0, len(cameras) - 1, min(len(cameras), _MOST_VIEWS)).round().astype(int)
+        self._views, self._cameras, self._capture, self._caster = views, cameras, capture, caster
+        means = neighbour_means(faces, len(vertices)).astype(np.float32)
+        quality = np.zeros((len(vertices), len(views)), np.float32)
+        samples = np.zeros((*quality.shape, 3), np.float32)
+        for column, view in enumerate(views):
+            rays = cameras.centres[view] - vertices
+            facing = np.vecdot(unit(rays), normals) - _GRAZING_COSINE
+            rows = np.flatnonzero(facing > 0)
+            samples[rows, column], trust = self._look(view, vertices[rows], vertices[rows])
+            # The pixels that the photo spends on a unit of surface.
+            density = facing[rows] * cameras.intrinsics[view, 0, 0] ** 2 / np.vecdot(rays[rows], rays[rows])
+            quality[rows, column] = trust * density
+        # Next to an occluding edge, a small error in the surface would put the wrong part's colour on it.
+        quality *= (means @ (quality > 0).astype(np.float32)) ** 2
+        quality /= np.maximum(quality.max(axis=1, keepdims=True), 1e-20)
+        self._corrections = _levelling(samples, quality, means)
+        quality = (quality + means @ quality) / 2
+        also_ran = np.sort(quality, axis=1)[:, -_SHARP_VIEWS - 1, None] if len(views) > _SHARP_VIEWS else 0
+        self._weights = np.maximum(quality - 0.97 * also_ran, 0)
+        self._weights /= np.maximum(self._weights.max(axis=1, keepdims=True), 0.02)
+
+    def colours(
+        self,
+        points: Points,
+        lifted: Points,
+        corners: Int[np.ndarray, "points 3"],
+        weights: Float[np.ndarray, "points 3"],
+    ) -> tuple[Colours, Float[np.ndarray, " points"]]:
+        """Each point's colour, and from 0 to 1 how well it was seen. Its corners and weights are on the coarse mesh."""
+        sums, totals = np.zeros((len(points), 3), np.float32), np.zeros(len(points), np.float32)
+        for column in np.flatnonzero(self._weights[np.unique(corners)].any(axis=0)):
+            shares = np.einsum("pk,pk->p", weights, self._weights[:, column].copy().take(corners)) ** 2
+            rows = np.flatnonzero(shares > 1e-3)
+            colours, trust = self._look(self._views[column], points[rows], lifted[rows])
+            colours *= np.exp(interpolate(self._corrections[column], corners[rows], weights[rows]))
+            sums[rows] += (shares[rows] * trust)[:, None] * colours
+            totals[rows] += shares[rows] * trust
+        return sums / np.maximum(totals, 1e-9)[:, None], np.minimum(totals / 0.02, 1)
+
+    def _look(self, view: int, points: Points, lifted: Points) -> tuple[Colours, Float[np.ndarray, " points"]]:
+        """The photo's colour at each point, and a weight that is 0 where the point is hidden or out of the picture."""
+        camera = self._cameras.select([view])
+        (pixels,), (depths,) = camera.project(points)
+        margins = np.minimum(pixels, camera.sizes[0] - 1 - pixels)
+        trust = np.clip(np.minimum(*margins.T) / _BORDER_PIXELS, 0, 1) * (depths > 0)
+        trust *= self._caster.is_clear(lifted, camera.centres - lifted)
+        if self._capture.masks is not None:
+            trust *= (_sample(self._capture.masks[view], pixels)[:, 0] / 255) ** 4
+        return _sample(self._capture.images[view], pixels), trust
+
+
+def _levelling(
+    samples: Float[np.ndarray, "vertices views 3"], quality: Float[np.ndarray, "vertices views"], means: csr_array
+) -> Float[np.ndarray, "views vertices 3"]:
+    """The logarithm of the smooth gain that brings each photo to the mean of all: it undoes exposure and sheen."""
+    weights = quality[..., None]
+    consensus = (weights * samples).sum(axis=1, keepdims=True) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
+    local = np.concatenate([weights * consensus, weights * samples, weights], axis=2)
+    for _ in range(_LEVELLING_STEPS):
+        local = (means @ local.reshape(len(local), -1)).reshape(local.shape)
+    # A few grey levels on both sides keep the ratio steady in the dark.
+    floor = 4 * local[..., 6:] + 1e-6
+    return np.ascontiguousarray(np.log((local[..., :3] + floor) / (local[..., 3:6] + floor)).transpose(1, 0, 2))
+
+
+def _sample(image: UInt8[np.ndarray, "height width *channels"], pixels: Float[np.ndarray, "points 2"]) -> Colours:
+    # cv2.remap takes maps of under 32,767 a side, so the points are laid out in rows.
+    rows = np.zeros((len(pixels) // 1024 + 1, 1024, 2), np.float32)
+    rows.reshape(-1, 2)[: len(pixels)] = pixels
+    values = cv2.remap(image, rows, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return values.reshape(rows.size // 2, -1)[: len(pixels)].astype(np.float32)

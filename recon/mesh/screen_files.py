@@ -1,0 +1,50 @@
+"""GLB, and OBJ with its material and two textures."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import trimesh
+from PIL import Image
+from trimesh.exchange.gltf import export_glb
+from trimesh.exchange.obj import export_obj
+from trimesh.visual.material import PBRMaterial, SimpleMaterial
+
+from recon.files import atomic_path
+from recon.mesh.bake import TexturedMesh
+
+
+def write_glb(mesh: TexturedMesh, path: Path) -> None:
+    colour, normal = Image.fromarray(mesh.colour_map), Image.fromarray(mesh.normal_map)
+    material = PBRMaterial(baseColorTexture=colour, normalTexture=normal, metallicFactor=0.0, roughnessFactor=0.8)
+    model = _with_material(mesh, material)
+    model.vertex_attributes["_TANGENT"] = mesh.tangents.astype(np.float32)
+
+    def name_tangents(tree: dict) -> None:
+        # trimesh writes tangents only as an application's own attribute.
+        attributes = tree["meshes"][0]["primitives"][0]["attributes"]
+        attributes["TANGENT"] = attributes.pop("_TANGENT")
+
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(export_glb(trimesh.Scene(model), include_normals=True, tree_postprocessor=name_tangents))
+
+
+def write_obj(mesh: TexturedMesh, path: Path) -> None:
+    """Also writes NAME.mtl, NAME_colour.png and NAME_normal.png. Nothing is replaced until all four are written."""
+    name = re.sub(r"[\s#]", "_", path.stem)  # OBJ has no way to quote a file's name
+    library, colour, normal = (f"{name}{ending}" for ending in (".mtl", "_colour.png", "_normal.png"))
+    text = export_obj(_with_material(mesh, SimpleMaterial(name="surface")), include_normals=True, mtl_name=library)
+    material = f"newmtl surface\nKd 1 1 1\nKs 0 0 0\nmap_Kd {colour}\nnorm {normal}\nmap_Bump {normal}\n"
+    with ExitStack() as files:
+        targets = (path, path.with_name(library), path.with_name(colour), path.with_name(normal))
+        temporaries = [files.enter_context(atomic_path(target)) for target in targets]
+        temporaries[0].write_text(text, "utf-8")
+        temporaries[1].write_text(material, "utf-8")
+        Image.fromarray(mesh.colour_map).save(temporaries[2])
+        Image.fromarray(mesh.normal_map).save(temporaries[3])
+
+
+def _with_material(mesh: TexturedMesh, material: PBRMaterial | SimpleMaterial) -> trimesh.Trimesh:
+    visual = trimesh.visual.TextureVisuals(uv=mesh.uvs, material=material)
+    return trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_normals=mesh.normals, visual=visual, process=False)

@@ -1,0 +1,75 @@
+"""Plain sums over a mesh's triangles, without trimesh's caches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.sparse import coo_array, csr_array
+
+from recon.mesh.march import Faces, Points
+
+_PAIRS_AT_ONCE = 1 << 19
+# Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
+_NUDGE = 1e-7 * np.sqrt([2, 3])
+
+
+def unit(vectors: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
+    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-30)[..., None]
+
+
+def bounds(points: Points) -> Float[np.ndarray, "2 3"]:
+    return np.array([[extreme(axis) for axis in points.T] for extreme in (np.min, np.max)])
+
+
+def area_vectors(vertices: Points, faces: Faces) -> Float[np.ndarray, "faces 3"]:
+    """Each face's normal times its area."""
+    a, b, c = (vertices.take(corner, axis=0) for corner in faces.T)
+    return np.cross(b - a, c - a) / 2
+
+
+def sum_at_vertices(faces: Faces, values: Float[np.ndarray, "faces 3"], count: int) -> Float[np.ndarray, "vertices 3"]:
+    return np.stack([np.bincount(faces.ravel(), column.repeat(3), count) for column in values.T], axis=1)
+
+
+def vertex_normals(vertices: Points, faces: Faces) -> Points:
+    return unit(sum_at_vertices(faces, area_vectors(vertices, faces), len(vertices)))
+
+
+def neighbour_means(faces: Faces, count: int) -> csr_array:
+    """The matrix that replaces each vertex's value by the mean of its neighbours', on a closed mesh."""
+    starts, ends = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
+    return coo_array((1 / np.bincount(starts, minlength=count)[starts], (starts, ends)), shape=(count, count)).tocsr()
+
+
+def interpolate(
+    values: Float[np.ndarray, "vertices channels"],
+    corners: Int[np.ndarray, "points 3"],
+    weights: Float[np.ndarray, "points 3"],
+) -> Float[np.ndarray, "points channels"]:
+    return np.einsum("pk,pkc->pc", weights, values.take(corners, axis=0))
+
+
+def covered_grid_points(
+    positions: Float[np.ndarray, "vertices 2"], faces: Faces, shape: Int[np.ndarray, " 2"]
+) -> Iterator[tuple[Int[np.ndarray, " hits"], Int[np.ndarray, "hits 2"], Float[np.ndarray, "hits 3"]]]:
+    """Batches of (face, integer point in it, twice the signed area opposite each corner), for points within `shape`.
+
+    Two faces compute their common edge alike, so that a point near it falls into exactly one of them.
+    """
+    corners = faces.T
+    coordinates = np.ascontiguousarray(positions.T) + _NUDGE[:, None]
+    above = np.clip(np.ceil(coordinates), 0, shape[:, None]).astype(np.int32)[:, corners]
+    lows = above.min(axis=1)
+    widths, heights = above.max(axis=1) - lows
+    counts = widths * heights
+    candidates = np.flatnonzero(counts)
+    ends = np.cumsum(counts[candidates], dtype=int)
+    splits = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(dtype=int), _PAIRS_AT_ONCE))
+    for batch in np.split(candidates, splits):
+        face = batch.repeat(counts[batch])
+        rank = np.arange(len(face)) - (np.cumsum(counts[batch]) - counts[batch]).repeat(counts[batch])
+        points = lows[:, face] + np.divmod(rank, heights[face])
+        (xa, xb, xc), (ya, yb, yc) = coordinates[:, corners[:, face]] - points[:, None]
+        areas = np.stack([xb * yc - yb * xc, xc * ya - yc * xa, xa * yb - ya * xb])
+        inside = (areas > 0).all(axis=0) | (areas < 0).all(axis=0)
+        yield face[inside], points[:, inside].T, areas[:, inside].T
