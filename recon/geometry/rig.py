@@ -29,21 +29,43 @@ class Poses(NamedTuple):
 
     def pairs(self, neighbours: Int[Tensor, "views slots"]) -> Float[Tensor, "views slots 3 4"]:
         """From (u, v, 1, inverse depth) in each view to the homogeneous pixel in each of its neighbours."""
-        baselines = self.centres[:, None] - self.centres[neighbours]
+        slots = neighbours.flatten()
+        baselines = self.centres[:, None] - self.centres.index_select(0, slots).unflatten(0, neighbours.shape)
         both = torch.cat([self.unproject[:, None].expand(*neighbours.shape, 3, 3), baselines[..., None]], 3)
-        return torch.linalg.inv(self.unproject)[neighbours] @ both
+        return torch.linalg.inv(self.unproject).index_select(0, slots).unflatten(0, neighbours.shape) @ both
 
+    @property
+    def projections(self) -> Float[Tensor, "views 3 4"]:
+        project = torch.linalg.inv(self.unproject)
+        return torch.cat([project, -project @ self.centres[..., None]], 2)
 
-def _cross_matrices(vectors: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3 3"]:
-    return torch.linalg.cross(torch.eye(3).to(vectors)[None], vectors[:, None])
+    def detach(self) -> "Poses":
+        return Poses(self.unproject.detach(), self.centres.detach())
 
 
 class Rig(nn.Module):
+    """Each camera is turned about the origin and then shifted, in units of about one pixel on the object.
+
+    Turning about the object rather than the camera keeps the six numbers nearly independent of each other.
+    """
+
     def __init__(self, cameras: Cameras) -> None:
         super().__init__()
+        self.footprint = cameras.footprint
         unproject = np.linalg.inv(cameras.intrinsics @ cameras.rotations)
         self.unproject = nn.Buffer(torch.tensor(unproject, dtype=torch.float32))
         self.centres = nn.Buffer(torch.tensor(cameras.centres, dtype=torch.float32))
+        self.corrections = nn.Parameter(torch.zeros(len(cameras), 6))
+
+    def motions(self) -> Float[Tensor, "views 6"]:
+        """The corrections less the turn, shift and scaling that all cameras share, so that the given frame holds."""
+        own = self.corrections - self.corrections.mean(0)
+        scaling = nn.functional.pad(self.centres - self.centres.mean(0), (3, 0))
+        return own - scaling * ((own * scaling).sum() / scaling.square().sum().clamp(min=1e-12))
 
     def forward(self) -> Poses:
-        return Poses(self.unproject, self.centres)
+        turns, shifts = (self.motions() * self.footprint).split(3, 1)
+        identity = torch.eye(3, device=turns.device)
+        half = torch.linalg.cross(identity[None], turns[:, None]) / 2
+        rotations = torch.linalg.solve(identity - half, identity + half)  # Cayley's map: exactly a rotation
+        return Poses(rotations @ self.unproject, (rotations @ self.centres[..., None])[..., 0] + shifts)

@@ -6,17 +6,28 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
 from recon.capture.capture import Capture
-from recon.geometry.rig import Poses
+from recon.geometry.rig import Poses, Rig
 from recon.kernels.patches import Comparison, Patches, correlate
+from recon.stereo.adjust import adjust_poses
 from recon.stereo.photos import GreyPhotos, patch_offsets
 
-_SOURCES = 4
-_NOISE = 0.05
-_LEAST_SCORE = 0.15
+_SOURCES = 4  # neighbours that each patch is compared with
+_PIXELS = 24
+_NOISE = 0.02
+_LEAST_SCORE = 0.05
+_SWEEPS = 12
+_VOTES, _TOLERANCE = 2, 0.6  # how many other maps must agree, and to how many cell widths
+_ADJUSTMENTS, _ADJUSTED_PATCHES = 3, 200  # the most at each level, and the most patches of a view in each
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
+
+_Round = tuple[int, float, float]  # how many cells away planes come from; random moves in cell widths and radians
+_ROUNDS: tuple[tuple[_Round, ...], ...] = (
+    ((1, 2, 0.6), (3, 1, 0.5), (1, 0.5, 0.4), (2, 0.5, 0.3)),
+    ((1, 2, 0.5), (3, 1, 0.4), (1, 0.5, 0.3)),
+    ((2, 1, 0.3), (1, 0.5, 0.2)),
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class _Search:
         views, pixels = self.cells[:, 0], self.cells[:, 1:].flip(1) * float(stride)
         slots = torch.arange(min(_SOURCES, photos.neighbours.shape[1]), device=views.device).repeat(len(views), 1)
         self.patches = Patches(views.contiguous(), pixels, torch.full_like(views, level), slots)
-        self.how = Comparison(photos.neighbours, patch_offsets(24).to(pixels), _NOISE)
+        self.how = Comparison(photos.neighbours, patch_offsets(_PIXELS).to(pixels), _NOISE)
         self.pairs = poses.pairs(photos.neighbours)
         self.planes, self.scores = pixels.new_zeros(len(views), 3), pixels.new_full((len(views),), -1)
         self.index = torch.full(wanted.shape, -1, device=views.device)
@@ -94,37 +105,62 @@ def _agreed(search: _Search, neighbours: Tensor, tolerance: float) -> Bool[Tenso
         column, row = (u / search.stride).round().clamp(0, columns - 1), (v / search.stride).round().clamp(0, rows - 1)
         there = maps[(neighbours[views, slot] * rows + row.nan_to_num().long()) * columns + column.nan_to_num().long()]
         votes += (_shifted(there, u - column * search.stride, v - row * search.stride)[:, 0] - w).abs() < tolerance * w
-    return good.masked_scatter(good, votes >= min(3, neighbours.shape[1] - 1))
+    return good.masked_scatter(good, votes >= min(_VOTES, neighbours.shape[1] - 1))
+
+
+def _sweep(search: _Search, distances: Float[Tensor, " views"], beyond: float, generator: torch.Generator) -> None:
+    """Offer planes that face the camera, from before the unit sphere to `beyond` its centre."""
+    distances = distances[search.patches.views]
+    near, far = 1 / (distances * 0.9 - 1).clamp(min=0.2), 1 / (distances + beyond)
+    for sweep in range(_SWEEPS):
+        share = (sweep + torch.rand(len(near), generator=generator, device=generator.device)) / _SWEEPS
+        search.offer(far.lerp(near, share)[:, None] * near.new_tensor([1, 0, 0]))
+
+
+def _improve(search: _Search, rounds: tuple[_Round, ...], focal: float, generator: torch.Generator) -> None:
+    for reach, depth, tilt in rounds:
+        search.spread(reach)
+        for sizes in ((depth * search.stride, tilt / 2, tilt / 2), (depth * search.stride / 4, tilt, tilt)):
+            noise = torch.randn(search.planes.shape, generator=generator, device=generator.device)
+            search.offer(search.planes + search.planes[:, :1] * noise * noise.new_tensor(sizes) / focal)
+
+
+def _adjust(search: _Search, rig: Rig) -> bool:
+    """Correct the poses from a spread of the better matches; if they moved, score the planes anew."""
+    better = (search.scores > _LEAST_SCORE).nonzero()[:, 0]
+    chosen = better[:: 1 + len(better) // (_ADJUSTED_PATCHES * len(rig.centres))]
+    patches = Patches(*(part[chosen] for part in search.patches))
+    if not len(chosen) or not adjust_poses(rig, search.pyramid, search.how, patches, search.planes[chosen]):
+        return False
+    search.pairs = rig().pairs(search.how.neighbours)
+    search.scores.fill_(-1)
+    search.offer(search.planes)
+    return True
 
 
 @torch.no_grad()
-def estimate_depth(capture: Capture, photos: GreyPhotos, poses: Poses, generator: torch.Generator) -> DepthMaps:
-    level, focal = photos.stereo_level, float(np.median(capture.cameras.intrinsics[:, 0, 0]))
-    stride = 2 ** (level + 1)
-
-    def shake(search: _Search, depth: float, tilt: float) -> None:
-        """Offer planes moved by about `depth` pixel widths and tilted by about `tilt` radians."""
-        noise = torch.randn(search.planes.shape, generator=generator, device=generator.device)
-        search.offer(search.planes + search.planes[:, :1] * noise * noise.new_tensor([depth, tilt, tilt]) / focal)
-
-    wanted = _wanted_cells(capture, poses, stride)
-    coarse = _Search(photos, poses, max_pool2d(wanted.float(), 2, ceil_mode=True) > 0, 2 * stride, level + 1)
-    distances = poses.centres.norm(dim=1)[coarse.patches.views]
+def estimate_depth(
+    capture: Capture, photos: GreyPhotos, rig: Rig, refine_poses: bool, generator: torch.Generator
+) -> DepthMaps:
+    """From coarse to fine. With `refine_poses`, cameras that are visibly off are corrected in `rig` on the way."""
+    focal = float(np.median(capture.cameras.intrinsics[:, 0, 0]))
     # Without masks, search behind the sphere too: a wall found there shows that the space before it is empty.
-    near, far = 1 / (distances * 0.9 - 1).clamp(min=0.2), 1 / (distances + (1 if capture.masks is not None else 6))
-    for sweep in range(_SWEEPS := 12):
-        share = (sweep + torch.rand(len(near), generator=generator, device=generator.device)) / _SWEEPS
-        coarse.offer(far.lerp(near, share)[:, None] * near.new_tensor([1, 0, 0]))
-    for reach, depth, tilt in ((1, 4, 0.6), (3, 2, 0.5), (1, 1, 0.4), (2, 1, 0.3)):
-        coarse.spread(reach)
-        shake(coarse, depth * stride, tilt / 2)
-        shake(coarse, depth * stride / 4, tilt)
-
-    fine = _Search(photos, poses, wanted, stride, level)
-    views, rows, columns = fine.cells.T
-    fine.offer(_shifted(coarse.dense(coarse.planes)[views, rows // 2, columns // 2], columns % 2 * stride, rows % 2 * stride))
-    shake(fine, stride / 2, 0.2)
-    fine.spread(1)
-    shake(fine, stride / 4, 0.2)
-    agreed = _agreed(fine, photos.neighbours, 0.6 * stride / focal)
-    return DepthMaps(fine.dense(fine.planes * agreed[:, None]), stride)
+    beyond = 1 if capture.masks is not None else 6
+    coarser = None
+    for level, rounds in zip(range(photos.stereo_level + 1, -1, -1), _ROUNDS, strict=False):
+        stride = 2 ** (level + 1)
+        search = _Search(photos, rig(), _wanted_cells(capture, rig(), stride), stride, level)
+        if coarser is not None:
+            views, rows, columns = search.cells.T
+            planes = coarser.dense(coarser.planes)[views, rows // 2, columns // 2]
+            search.offer(_shifted(planes, columns % 2 * stride, rows % 2 * stride))
+        if level >= photos.stereo_level:
+            _sweep(search, rig.centres.norm(dim=1), beyond, generator)
+        _improve(search, rounds, focal, generator)
+        for _ in range(_ADJUSTMENTS if refine_poses and level >= photos.stereo_level else 0):
+            if not _adjust(search, rig):
+                break
+            _improve(search, rounds, focal, generator)
+        coarser = search
+    agreed = _agreed(search, photos.neighbours, _TOLERANCE * search.stride / focal)
+    return DepthMaps(search.dense(search.planes * agreed[:, None]), search.stride)

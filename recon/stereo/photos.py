@@ -1,6 +1,7 @@
 """A capture made ready for comparing patches: a grey pyramid, and each photo's neighbours."""
 
 import math
+import os
 from dataclasses import dataclass
 
 import cv2
@@ -39,10 +40,15 @@ def _pyramid(capture: Capture, levels: int) -> tuple[Tensor, Tensor]:
     starts = areas.cumsum().reshape(areas.shape) - areas
     pixels = np.empty(areas.sum(), np.int16)
     for view, (width, height) in enumerate(capture.cameras.sizes):
-        grey = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.int16) * GREY_STEPS
+        grey = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.float32)
+        sigma, knee, masked = eval(os.environ.get("HP", "1.2,.5,1"))
+        cover = np.ones_like(grey) if capture.masks is None or not masked else cv2.erode(capture.masks[view, :height, :width], None) / np.float32(255)
+        grey *= cover
         for start in starts[:, view]:
-            pixels[start : start + grey.size] = grey.ravel()
-            grey = cv2.pyrDown(grey)
+            detail = grey - cover * cv2.GaussianBlur(grey, (0, 0), sigma) / (cv2.GaussianBlur(cover, (0, 0), sigma) + 1e-4)
+            detail = detail / np.sqrt(1 + abs(detail) / knee)
+            pixels[start : start + grey.size] = (detail.ravel() + 128).clip(0, 255) * GREY_STEPS
+            grey, cover = cv2.pyrDown(grey), cv2.pyrDown(cover)
     return torch.from_numpy(pixels), torch.from_numpy(np.concatenate([starts[..., None], sizes], 2))
 
 

@@ -9,11 +9,13 @@ from torch import Tensor
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.fields.volume import Volume
+from recon.geometry.rig import Poses
 from recon.kernels.fusion import Evidence, fuse
 from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
 
 _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
+_TRUST = 1.0
 _SURVEY_NODES = 72**3
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
 
@@ -31,14 +33,14 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     return torch.from_numpy(distances)
 
 
-def _solid(capture: Capture, depth: DepthMaps, silhouettes: Tensor, mask_stride: int, lower: np.ndarray, upper: np.ndarray, nodes: int) -> tuple[np.ndarray, float]:
+def _solid(capture: Capture, poses: Poses, depth: DepthMaps, silhouettes: Tensor, mask_stride: int, lower: np.ndarray, upper: np.ndarray, nodes: int) -> tuple[np.ndarray, float]:
     """A grid of about `nodes` values that are negative inside the object, and its spacing."""
     voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
     shape = tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1)
     cameras, to_scene = capture.cameras, np.block([[np.eye(3) * voxel, lower[:, None]], [np.zeros(3), 1]])
     sizes = np.column_stack([cameras.sizes, cameras.intrinsics[:, 0, 0]])
-    projections, sizes = (torch.from_numpy(part).to(depth.planes) for part in (cameras.projections @ to_scene / voxel, sizes))
-    evidence = Evidence(projections, sizes, depth.planes * voxel, silhouettes)
+    to_grid, sizes = (torch.from_numpy(part).to(depth.planes) for part in (to_scene / voxel, sizes))
+    evidence = Evidence(poses.projections @ to_grid, sizes, depth.planes * voxel, silhouettes)
     total, votes, hull, framed = fuse(evidence, shape, (depth.stride, mask_stride), _BAND)
 
     x, y, z = (torch.from_numpy(axis * voxel + low).to(total) for axis, low in zip(np.indices(shape, sparse=True), lower, strict=True))
@@ -50,17 +52,18 @@ def _solid(capture: Capture, depth: DepthMaps, silhouettes: Tensor, mask_stride:
     if capture.masks is None:
         guess, trust = torch.ones_like(limit), torch.where(framed < 2, 1.0, 0.0)
     else:
-        guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.full_like(limit, 1.0)
+        guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.full_like(limit, _TRUST)
     values = fill_in(total + trust * guess, votes + trust).maximum(limit)
     return main_pieces(values.cpu().numpy()), voxel
 
 
-def starting_surface(capture: Capture, depth: DepthMaps, nodes: int) -> Volume:
-    mask_stride = max(1, depth.stride // 4)
+@torch.no_grad()
+def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Volume:
+    mask_stride = max(1, depth.stride // 2)
     silhouettes = _silhouettes(capture, mask_stride).to(depth.planes)
     lower, upper = np.full(3, -1.05), np.full(3, 1.05)
     for count in (_SURVEY_NODES, nodes):
-        values, voxel = _solid(capture, depth, silhouettes, mask_stride, lower, upper, count)
+        values, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, count)
         if not (values < 0).any():
             raise InputError(
                 "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "

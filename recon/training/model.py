@@ -9,7 +9,6 @@ from recon.encoding.encoder import EncoderSettings
 from recon.fields.colour import ColourField, ColourSettings
 from recon.fields.sdf import SdfField, SdfSettings
 from recon.fields.volume import Volume
-from recon.geometry.cameras import Cameras
 from recon.geometry.rig import Rig
 from recon.rendering.renderer import RendererSettings
 from recon.rendering.shell import Shell
@@ -25,14 +24,14 @@ class ModelSettings:
 
 
 class Model(nn.Module):
-    def __init__(self, settings: ModelSettings, start: Volume, cameras: Cameras) -> None:
+    def __init__(self, settings: ModelSettings, start: Volume, rig: Rig) -> None:
         super().__init__()
-        self.settings, self.footprint = settings, cameras.footprint
+        self.settings, self.footprint = settings, rig.footprint
         self.field = SdfField(start, settings.encoder, settings.sdf_network)
         self.colours = ColourField(settings.rendering_network, settings.sdf_network.d_feature)
         self.shell = Shell(start)
-        self.rig = Rig(cameras)
-        self.exposures = nn.Parameter(torch.zeros(len(cameras), 3))  # the log of each photo's gain in each channel
+        self.rig = rig
+        self.exposures = nn.Parameter(torch.zeros(len(rig.centres), 3))  # the log of each photo's gain in each channel
 
     def gains(self) -> torch.Tensor:
         return (self.exposures - self.exposures.mean(0)).exp()

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d
 
 from recon.capture.capture import Capture
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
+
+_BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
 
 
 class Batch(NamedTuple):
@@ -17,6 +19,17 @@ class Batch(NamedTuple):
     pixels: Float[Tensor, "rays 2"]
     colours: Float[Tensor, "rays 3"]
     masks: Float[Tensor, " rays"] | None
+    behind: Float[Tensor, "rays 3"] | None  # without masks, a guess at the colour behind the object
+
+
+def _spread_inward(
+    colours: Float[Tensor, "views rows columns 3"], known: Float[Tensor, "views rows columns"]
+) -> Float[Tensor, "views rows columns 3"]:
+    """Each cell's mean of the nearest known colours."""
+    sums = torch.cat([colours * known[..., None], known[..., None]], 3).permute(0, 3, 1, 2)
+    for _ in range(_BACKDROP_CELLS):
+        sums = sums + 0.1 * avg_pool2d(sums, 3, stride=1, padding=1)
+    return (sums[:, :3] / sums[:, 3:].clamp(min=1e-30)).permute(0, 2, 3, 1).contiguous()
 
 
 class PixelPool:
@@ -35,7 +48,9 @@ class PixelPool:
         if self.masks is not None:
             covered |= self.masks[middles] > 127
         self.covered_pixels = int(covered.sum()) * cell**2
-        cells = max_pool2d(covered.float(), 3, stride=1, padding=1).nonzero()
+        ringed = max_pool2d(covered.float(), 3, stride=1, padding=1)
+        self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed) if self.masks is None else None
+        cells = ringed.nonzero()
         self.cells = cells[(cells[:, 1:].flip(1) * cell < self.sizes[cells[:, 0]]).all(1)]
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
@@ -46,8 +61,5 @@ class PixelPool:
         views = cells[:, 0].contiguous()
         pixels = (cells[:, 1:].flip(1) * self.cell + (draws[:, 1:] * self.cell).long()).minimum(self.sizes[views] - 1)
         masks = None if self.masks is None else self.masks[views, pixels[:, 1], pixels[:, 0]] / 255
-        return Batch(views, pixels.float(), self.colours(views, pixels), masks)
-
-    def colours(self, views: Int[Tensor, " n"], pixels: Tensor) -> Float[Tensor, "n 3"]:
-        columns, rows = pixels.long().clamp(min=0).minimum(self.sizes[views] - 1).unbind(1)
-        return self.images[views, rows, columns] / 255
+        behind = None if self.backdrop is None else self.backdrop[tuple(cells.T)]
+        return Batch(views, pixels.float(), self.images[views, pixels[:, 1], pixels[:, 0]] / 255, masks, behind)

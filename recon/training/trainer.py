@@ -20,7 +20,7 @@ from recon.training.settings import TrainSettings
 class Trainer:
     def __init__(self, model: Model, capture: Capture, photos: GreyPhotos, settings: TrainSettings, generator: torch.Generator) -> None:
         self.model, self.settings, self.generator = model, settings, generator
-        self.pool = PixelPool(capture, model.field.start, model.rig(), 2 ** (photos.stereo_level + 1))
+        self.pool = PixelPool(capture, model.field.start, model.rig().detach(), 2 ** (photos.stereo_level + 1))
         self.patch_loss = PatchLoss(photos, settings)
         named = list(model.named_parameters())
         self.optimiser = Optimiser({
@@ -28,18 +28,19 @@ class Trainer:
             "attention": [p for n, p in named if "attention" in n],
             "decoder": [p for n, p in named if n.startswith("field") and "encoder" not in n],
             "colour": [*model.colours.network.parameters(), model.exposures],
+            "poses": [model.rig.corrections],
         })
 
     def step(self, step: int, progress: float) -> dict[str, Tensor]:
         model, settings, generator = self.model, self.settings, self.generator
-        parts = 8 if progress < 0.3 else 32
+        parts = 24
         model.shell.refresh(model.field, step % parts, parts)
         first, last = settings.blur
         sharpness = 1 / (model.footprint * first * (last / first) ** min(1, progress * 1.5))
         batch = self.pool.draw(settings.batch_size, generator)
-        poses, count, rays = model.rig(), model.settings.neus_renderer.n_samples, settings.batch_size
+        poses, count, rays = model.rig() if settings.pose_learning_rate else model.rig().detach(), model.settings.neus_renderer.n_samples, settings.batch_size
         solid = None if batch.masks is None else batch.masks > 0.5
-        samples = place_samples(model.field, model.shell, poses.rays(batch.views, batch.pixels), sharpness, count, solid)
+        samples = place_samples(model.field, model.shell, poses.detach().rays(batch.views, batch.pixels), sharpness, count, solid)
 
         with torch.no_grad():
             probes = model.shell.scatter_points(int(rays * settings.smooth_share), generator)
@@ -57,18 +58,15 @@ class Trainer:
         shown = rendering.colour * model.gains().index_select(0, batch.views)
         opacity = -rendering.log_clear.expm1()
         if batch.masks is None:
-            with torch.no_grad():
-                behind = batch.colours.clone()
-                views = batch.views[samples.passing]
-                _, along_u, along_v = poses.steps(views, batch.pixels[samples.passing])
-                normals = rendering.normals[: len(views)]
-                outward = normalize(torch.stack([(along_u * normals).sum(1), (along_v * normals).sum(1)], 1))
-                away = (3 - geometry.sdf[: len(views), None] / model.footprint).clamp(min=1)
-                behind[samples.passing] = self.pool.colours(views, batch.pixels[samples.passing] + outward * away + 0.5)
-            errors = shown + (1 - opacity[:, None]) * behind - batch.colours
+            hidden = torch.zeros_like(opacity, dtype=torch.bool).index_fill_(0, samples.entering, True)[:, None]
+            clear = 1 - opacity[:, None]
+            if settings.outline:
+                errors = torch.where(hidden, shown / opacity[:, None].clamp(min=1e-4), shown + clear * batch.behind) - batch.colours
+            else:
+                errors = (shown / opacity[:, None].clamp(min=1e-4) - batch.colours) * hidden
         else:
             errors = (shown / opacity[:, None].clamp(min=1e-4) - batch.colours) * (batch.masks * opacity.detach())[:, None]
-            log_opacity = opacity.clamp(min=1e-12).log()
+            log_opacity = opacity.clamp(min=1e-12).log().index_fill(0, samples.entering, 0)
             losses["mask"] = -(batch.masks * log_opacity + (1 - batch.masks) * rendering.log_clear).mean()
         losses["color"] = errors.abs().mean()
         losses["igr"] = (everywhere.gradient.norm(dim=1) - 1).square().mean()
@@ -88,6 +86,6 @@ class Trainer:
         rate = min(1, (progress + 1e-3) / settings.warm_up) * (alpha + (1 - alpha) * (1 + math.cos(math.pi * progress)) / 2)
         self.optimiser.step({
             "tables": rate * settings.table_learning_rate, "attention": rate * settings.table_learning_rate,
-            "decoder": rate * settings.learning_rate, "colour": rate * settings.colour_learning_rate,
+            "poses": rate * settings.pose_learning_rate, "decoder": rate * settings.learning_rate, "colour": rate * settings.colour_learning_rate,
         })
         return {name: loss.detach() for name, loss in losses.items()} | {"hits": torch.tensor(len(entering)), "passes": torch.tensor(passes), "nodes": torch.tensor(len(model.shell.nodes))}
