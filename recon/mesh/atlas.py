@@ -31,8 +31,8 @@ class Atlas:
         positions = (vertices * size / np.sqrt(area)).astype(np.float32)
         atlas, used = xatlas.Atlas(), []
         for part in _parts(vertices[faces].mean(axis=1), np.arange(len(faces))):
-            numbers, corners = np.unique(faces[part], return_inverse=True)
-            atlas.add_mesh(positions[numbers], corners.reshape(-1, 3).astype(np.uint32))
+            numbers, renumbered = np.unique(faces[part], return_inverse=True)
+            atlas.add_mesh(positions[numbers], renumbered.reshape(-1, 3).astype(np.uint32))
             used.append(numbers)
         packing = xatlas.PackOptions()
         packing.resolution, packing.padding = size, _PADDING

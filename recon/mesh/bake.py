@@ -70,20 +70,17 @@ def bake(vertices: Points, faces: Faces, solid: Solid, capture: Capture, size: i
 
     atlas = Atlas.unfold(vertices, faces, size)
     tangents = atlas.tangents(vertices[atlas.originals], normals[atlas.originals])
-    attributes = np.c_[np.c_[vertices, normals, solid.colours_at(anchors)][atlas.originals], tangents]
-    attributes = attributes.astype(np.float32)
+    attributes = np.c_[vertices[atlas.originals], normals[atlas.originals], tangents].astype(np.float32)
     places, texel_faces, weights = atlas.texels()
     texels = np.empty((len(places), 6), np.uint8)
     for first in range(0, len(places), BATCH):
         part = slice(first, first + BATCH)
         corners = atlas.faces[texel_faces[part]]
-        point, normal, plain, tangent, handed = np.split(
-            interpolate(attributes, corners, weights[part]), [3, 6, 9, 12], 1
-        )
+        point, normal, tangent, handed = np.split(interpolate(attributes, corners, weights[part]), [3, 6, 9], axis=1)
         normal, tangent = unit(normal), unit(tangent)
         point, true_normal = detail.under(point, normal)
-        colour, seen = blend.colours(point, point + lift * true_normal, atlas.originals[corners], weights[part])
-        texels[part, :3] = np.clip(plain + seen[:, None] * (colour - plain) + 0.5, 0, 255)
+        colour = blend.colours(point, point + lift * true_normal, atlas.originals[corners], weights[part])
+        texels[part, :3] = np.clip(colour + 0.5, 0, 255)
         axes = np.stack([tangent, np.cross(normal, tangent) * np.sign(handed), normal], axis=1)
         texels[part, 3:] = 128 + 127.49 * unit(np.einsum("pij,pj->pi", axes, true_normal))
     colour_map, normal_map = np.split(atlas.paint(places, texels), 2, axis=2)

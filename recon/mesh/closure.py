@@ -1,5 +1,6 @@
 """A plain, smooth surface in place of whatever no camera saw."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,9 @@ from recon.mesh.visibility import Sight
 # In cells of the closure's lattice: from the seen surface, the mesh is kept as it is up to the first distance, and
 # gives way to the closure by the second. What lies behind a seen surface stays solid up to the third.
 _KEPT, _REPLACED, BACKING = 1.2, 2.7, 5
-_BLUR = 1.6
+_BLURS = (1.6, 4.0)  # in cells, next to the seen surface and far from it
 _ROUNDING = 0.35
+_GLIMPSE = 0.005  # of the seen surface
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ def close_unseen(scan: Scan, seen: Bool[np.ndarray, " crossings"], sight: Sight)
     positions = lattice.all_positions()
     own = scan.signed_distance(positions.reshape(-1, 3)).reshape(positions.shape[:3]) / lattice.spacing
     own = np.clip(0.5 - own, 0, 1).astype(np.float32)
-    unmarked = np.ones(own.shape, bool)
-    unmarked[tuple(np.rint(lattice.coordinates(scan.points[seen])).astype(int).T)] = False
+    seen = _without_glimpses(scan, seen)
+    unmarked = ~_nodes_near(lattice, scan.points[seen])
     from_seen = ndimage.distance_transform_edt(unmarked).astype(np.float32)
 
     # The level 1/2 would scoop out the back of an object seen from the front. Within the mesh a lower one rounds it.
@@ -58,13 +60,29 @@ def close_unseen(scan: Scan, seen: Bool[np.ndarray, " crossings"], sight: Sight)
     filled = np.maximum(filled, own * np.clip(BACKING - from_seen, 0, 1))
     filled = own + np.clip((from_seen - _KEPT) / (_REPLACED - _KEPT), 0, 1) * (filled - own)
     filled[:, :, 0] = filled[:, :, 1]
-    smooth = (0.5 - ndimage.gaussian_filter(filled, _BLUR, mode="nearest")) * _BLUR * np.sqrt(2 * np.pi)
+    near, far = (
+        (0.5 - ndimage.gaussian_filter(filled, blur, mode="nearest")) * blur * math.sqrt(2 * math.pi) for blur in _BLURS
+    )
+    smooth = near + np.clip((from_seen - _REPLACED) / (2 * _BLURS[1]), 0, 1) * (far - near)
     ramp = np.clip((ndimage.gaussian_filter(from_seen, 0.7) - _KEPT) / (_REPLACED - _KEPT), 0, 1)
     # The corners of a cell with seen surface in it have no weight, so that surface is kept exactly.
     ramp[ndimage.maximum_filter(~unmarked, 3)] = 0
     solid = np.where(ramp < 0.5, own > 0.5, smooth < 0)
     solid[:, :, 0] = False
     return Closure(lattice, smooth * lattice.spacing, ramp, solid)
+
+
+def _nodes_near(lattice: Lattice, points: Points) -> Bool[np.ndarray, "x y z"]:
+    marked = np.zeros(lattice.shape, bool)
+    marked[tuple(np.rint(lattice.coordinates(points)).astype(int).T)] = True
+    return marked
+
+
+def _without_glimpses(scan: Scan, seen: Bool[np.ndarray, " crossings"]) -> Bool[np.ndarray, " crossings"]:
+    """Drops small islands of seen surface, which would stand as warts on the closure."""
+    labels = ndimage.label(_nodes_near(scan.lattice, scan.points[seen]), np.ones((3, 3, 3)))[0]
+    islands = ndimage.map_coordinates(labels, scan.lattice.coordinates(scan.points).T, order=0) * seen
+    return seen & (np.bincount(islands)[islands] > _GLIMPSE * seen.sum())
 
 
 def _winding_numbers(scan: Scan, seen: Bool[np.ndarray, " crossings"]) -> Float[np.ndarray, "x y z"]:

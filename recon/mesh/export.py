@@ -1,5 +1,6 @@
 """A run's mesh to a file for a printer or a screen."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +11,23 @@ from trimesh.transformations import scale_and_translate
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
-from recon.mesh.march import Points
-from recon.mesh.optional import require_texturing
+from recon.mesh.march import Faces, Points
+from recon.mesh.optional import require_writer
 from recon.mesh.placement import upright_axes
 from recon.mesh.print_files import write_3mf, write_stl
-from recon.mesh.report import ExportReport, assess
+from recon.mesh.printability import Printability, assess
+from recon.mesh.report import ExportReport
 from recon.mesh.settings import ExportSettings
 from recon.mesh.simplify import simplify
-from recon.mesh.solid import build_solid, requested_height
+from recon.mesh.sizing import Sizing
+from recon.mesh.solid import Solid, build_solid
 from recon.mesh.triangles import bounds
 
 PRINT_SUFFIXES, SCREEN_SUFFIXES = (".stl", ".3mf"), (".glb", ".obj")
 _PRINT_FACES, _SCREEN_FACES = 1_000_000, 40_000
 # Z up with the front on -Y, in millimetres, to Y up with the front on +Z, in metres.
-_TO_GLTF = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]) / 1000
+_TO_GLTF = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1000]]) / 1000
+_WALL_COSINE = 0.7
 
 
 def check_output(output: Path, settings: ExportSettings) -> None:
@@ -33,55 +37,53 @@ def check_output(output: Path, settings: ExportSettings) -> None:
         raise InputError(f"{output} has no known suffix. Use .stl or .3mf for printing, .glb or .obj for screens.")
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file.")
-    if suffix in SCREEN_SUFFIXES:
-        if settings.hollow_mm is not None:
-            raise InputError(f"{output} is for screens, where a cavity cannot be seen. Hollow an .stl or a .3mf.")
-        require_texturing()
+    if suffix in SCREEN_SUFFIXES and settings.hollow_mm is not None:
+        raise InputError(f"{output} is for screens, where a cavity cannot be seen. Hollow an .stl or a .3mf.")
+    require_writer(output)
 
 
 def export(mesh: trimesh.Trimesh, capture: Capture, output: Path, settings: ExportSettings) -> ExportReport:
     """Writes `mesh`, which is closed and in the capture's world frame, in the format that `output`'s suffix names."""
     check_output(output, settings)
-    suffix = output.suffix.lower()
-    for_screen = suffix in SCREEN_SUFFIXES
-    solid = build_solid(mesh, capture, settings)
-    max_faces = settings.max_faces or (_SCREEN_FACES if for_screen else _PRINT_FACES)
-    vertices, faces = simplify(solid.vertices, solid.faces, max_faces)
-
-    height = requested_height(capture, settings)
-    to_file = to_print = _onto_bed(vertices, np.eye(3), solid.millimetres, height)
-    if for_screen:
-        # What hangs on a wall prints lying on its back, but is shown as it hung.
-        on_wall = solid.placement.up[2] < 0.7
-        turn = upright_axes(solid.placement.up, np.array([0, 0, 1])) if on_wall else np.eye(3)
-        to_file = _onto_bed(vertices, turn, solid.millimetres, height)
-        to_print = _onto_bed(vertices, np.eye(3), float(np.linalg.norm(to_file[0, :3])), None)
-        to_file[:3] = _TO_GLTF @ to_file[:3]
-    printed = transform_points(vertices, to_print)
-    report = assess(
-        printed,
-        faces,
-        settings,
-        file=str(output),
-        sizing=_sizing(capture, settings),
-        drains=transform_points(solid.drains, to_print),
-        seen=solid.seen_share,
-        world_to_file=to_file @ solid.placement.from_world,
-    )
+    sizing = Sizing.of(capture, settings)
+    write = _for_screen if output.suffix.lower() in SCREEN_SUFFIXES else _for_printer
     try:
-        if for_screen:
-            from recon.mesh.bake import bake
-            from recon.mesh.screen_files import write_glb, write_obj
-
-            textured = bake(vertices, faces, solid, capture, settings.texture_size).transformed(to_file)
-            (write_glb if suffix == ".glb" else write_obj)(textured, output)
-        elif suffix == ".stl":
-            write_stl(printed, faces, output)
-        else:
-            write_3mf(printed, faces, solid.colours_at(vertices), output)
+        return write(mesh, capture, output, sizing, settings)
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error}. Choose another place, or make room.") from error
-    return report
+
+
+def _for_printer(
+    mesh: trimesh.Trimesh, capture: Capture, output: Path, sizing: Sizing, settings: ExportSettings
+) -> ExportReport:
+    solid = build_solid(mesh, capture, sizing, settings)
+    vertices, faces = simplify(solid.vertices, solid.faces, settings.max_faces or _PRINT_FACES)
+    to_file = _onto_bed(vertices, np.eye(3), solid.millimetres, sizing.height_mm)
+    placed = transform_points(vertices, to_file)
+    printing = assess(placed, faces, transform_points(solid.drains, to_file), solid.pedestal_mm, settings)
+    if output.suffix.lower() == ".stl":
+        write_stl(placed, faces, output)
+    else:
+        write_3mf(placed, faces, solid.colours_at(vertices), output)
+    return _report(output, sizing, solid, placed, faces, to_file, printing)
+
+
+def _for_screen(
+    mesh: trimesh.Trimesh, capture: Capture, output: Path, sizing: Sizing, settings: ExportSettings
+) -> ExportReport:
+    from recon.mesh.bake import bake
+    from recon.mesh.screen_files import write_glb, write_obj
+
+    solid = build_solid(mesh, capture, sizing, replace(settings, pedestal_mm=settings.pedestal_mm or 0))
+    vertices, faces = simplify(solid.vertices, solid.faces, settings.max_faces or _SCREEN_FACES)
+    # What hangs on a wall prints lying on its back, but is shown as it hung.
+    up = solid.placement.up
+    turn = upright_axes(up, np.array([0, 0, 1])) if up[2] < _WALL_COSINE else np.eye(3)
+    upright = _onto_bed(vertices, turn, solid.millimetres, sizing.height_mm)
+    to_file = _TO_GLTF @ upright
+    textured = bake(vertices, faces, solid, capture, settings.texture_size).transformed(to_file)
+    (write_glb if output.suffix.lower() == ".glb" else write_obj)(textured, output)
+    return _report(output, sizing, solid, transform_points(vertices, upright), faces, to_file, None)
 
 
 def _onto_bed(
@@ -95,9 +97,14 @@ def _onto_bed(
     return matrix
 
 
-def _sizing(capture: Capture, settings: ExportSettings) -> str:
-    if settings.height_mm is not None:
-        return "the height asked for"
-    if capture.millimetres_per_unit is None:
-        return "the default height: the true size is unknown"
-    return "true size" if settings.scale is None else f"{settings.scale:g} x true size"
+def _report(
+    output: Path,
+    sizing: Sizing,
+    solid: Solid,
+    placed: Points,
+    faces: Faces,
+    to_file: Float[np.ndarray, "4 4"],
+    printing: Printability | None,
+) -> ExportReport:
+    size, world_to_file = np.ptp(bounds(placed), axis=0).tolist(), (to_file @ solid.placement.from_world).tolist()
+    return ExportReport(str(output), sizing.description, size, len(faces), solid.seen_share, world_to_file, printing)

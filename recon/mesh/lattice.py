@@ -51,6 +51,10 @@ class Lattice:
         """A lattice whose box starts at `lower`, half a cell before the first inner node, and covers `upper`."""
         return cls(lower - spacing / 2, spacing, np.ceil((upper - lower) / spacing).astype(int) + 2)
 
+    @property
+    def box(self) -> Float[np.ndarray, "2 3"]:
+        return self.positions(np.array([[0.5] * 3, self.shape - 1.5]))
+
     def coordinates(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
         return (points - self.origin) / self.spacing
 

@@ -1,9 +1,13 @@
-"""Libraries that are installed as extras, and what to tell the user who lacks one."""
+"""Libraries that not every installation has, and what to tell the user who lacks one."""
 
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from recon.errors import InputError
+
+_TEXTURING = ("embreex", "xatlas"), "Run `pip install '.[texture]'` in recon's folder."
+_WRITERS = {".3mf": (("lib3mf",), "Install it, or export an .stl."), ".glb": _TEXTURING, ".obj": _TEXTURING}
 
 
 def import_open3d(purpose: str) -> Any:
@@ -17,6 +21,7 @@ def import_open3d(purpose: str) -> Any:
     return open3d
 
 
-def require_texturing() -> None:
-    if missing := [name for name in ("embreex", "xatlas") if find_spec(name) is None]:
-        raise InputError(f"GLB and OBJ need {' and '.join(missing)}. Run `pip install '.[texture]'` in recon's folder.")
+def require_writer(output: Path) -> None:
+    modules, remedy = _WRITERS.get(output.suffix.lower(), ((), ""))
+    if missing := [name for name in modules if find_spec(name) is None]:
+        raise InputError(f"Writing {output} needs {' and '.join(missing)}. {remedy}")

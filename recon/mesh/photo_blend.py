@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 from jaxtyping import Float, Int, UInt8
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.linalg import spsolve
 
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
@@ -18,6 +19,8 @@ _GRAZING_COSINE = 0.1
 # A photo's brightness is matched to the others' over about the square root of this many rings of vertices.
 _LEVELLING_STEPS = 12
 _BORDER_PIXELS = 20
+_WELL_SEEN = 0.1  # of the density of pixels on the best-seen parts; below this a photo is a smear
+_FADE = 0.02  # how much of a spreading colour is lost at each ring of vertices
 
 
 class PhotoBlend:
@@ -42,8 +45,12 @@ class PhotoBlend:
             quality[rows, column] = trust * density
         # Next to an occluding edge, a small error in the surface would put the wrong part's colour on it.
         quality *= (means @ (quality > 0).astype(np.float32)) ** 2
-        quality /= np.maximum(quality.max(axis=1, keepdims=True), 1e-20)
-        self._corrections = _levelling(samples, quality, means)
+        best = quality.max(axis=1)
+        quality /= np.maximum(best[:, None], 1e-20)
+        consensus = np.einsum("vp,vpc->vc", quality, samples) / np.maximum(quality.sum(axis=1, keepdims=True), 1e-9)
+        self._corrections = _levelling(samples, consensus, quality, means)
+        confidence = np.minimum(best / (_WELL_SEEN * np.quantile(best, 0.95) + 1e-20), 1)
+        self._backdrop = np.c_[_spread(consensus, confidence, means), confidence].astype(np.float32)
         quality = (quality + means @ quality) / 2
         also_ran = np.sort(quality, axis=1)[:, -_SHARP_VIEWS - 1, None] if len(views) > _SHARP_VIEWS else 0
         self._weights = np.maximum(quality - 0.97 * also_ran, 0)
@@ -55,8 +62,8 @@ class PhotoBlend:
         lifted: Points,
         corners: Int[np.ndarray, "points 3"],
         weights: Float[np.ndarray, "points 3"],
-    ) -> tuple[Colours, Float[np.ndarray, " points"]]:
-        """Each point's colour, and from 0 to 1 how well it was seen. Its corners and weights are on the coarse mesh."""
+    ) -> Colours:
+        """`lifted` are the points just outside the surface. `corners` and `weights` place them on the coarse mesh."""
         sums, totals = np.zeros((len(points), 3), np.float32), np.zeros(len(points), np.float32)
         for column in np.flatnonzero(self._weights[np.unique(corners)].any(axis=0)):
             shares = np.einsum("pk,pk->p", weights, self._weights[:, column].copy().take(corners)) ** 2
@@ -65,7 +72,8 @@ class PhotoBlend:
             colours *= np.exp(interpolate(self._corrections[column], corners[rows], weights[rows]))
             sums[rows] += (shares[rows] * trust)[:, None] * colours
             totals[rows] += shares[rows] * trust
-        return sums / np.maximum(totals, 1e-9)[:, None], np.minimum(totals / 0.02, 1)
+        backdrop, confidence = np.split(interpolate(self._backdrop, corners, weights), [3], axis=1)
+        return backdrop + confidence * (sums - totals[:, None] * backdrop) / np.maximum(totals, 0.02)[:, None]
 
     def _look(self, view: int, points: Points, lifted: Points) -> tuple[Colours, Float[np.ndarray, " points"]]:
         """The photo's colour at each point, and a weight that is 0 where the point is hidden or out of the picture."""
@@ -79,13 +87,22 @@ class PhotoBlend:
         return _sample(self._capture.images[view], pixels), trust
 
 
+def _spread(colours: Colours, confidence: Float[np.ndarray, " vertices"], means: csr_array) -> Colours:
+    """The colours where they are sure, flowing on into unseen parts and fading there to their mean."""
+    mean = confidence @ colours / max(confidence.sum(), 1e-9)
+    system = diags_array(confidence + (1 - confidence) * (1 + _FADE)) - diags_array(1 - confidence) @ means
+    return mean + spsolve(system.tocsc(), confidence[:, None] * (colours - mean))
+
+
 def _levelling(
-    samples: Float[np.ndarray, "vertices views 3"], quality: Float[np.ndarray, "vertices views"], means: csr_array
+    samples: Float[np.ndarray, "vertices views 3"],
+    consensus: Colours,
+    quality: Float[np.ndarray, "vertices views"],
+    means: csr_array,
 ) -> Float[np.ndarray, "views vertices 3"]:
     """The logarithm of the smooth gain that brings each photo to the mean of all: it undoes exposure and sheen."""
     weights = quality[..., None]
-    consensus = (weights * samples).sum(axis=1, keepdims=True) / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)
-    local = np.concatenate([weights * consensus, weights * samples, weights], axis=2)
+    local = np.concatenate([weights * consensus[:, None], weights * samples, weights], axis=2)
     for _ in range(_LEVELLING_STEPS):
         local = (means @ local.reshape(len(local), -1)).reshape(local.shape)
     # A few grey levels on both sides keep the ratio steady in the dark.

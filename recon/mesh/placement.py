@@ -21,6 +21,7 @@ _SURVEY_CELLS = 128
 # In radii of the bounding sphere: how far a reconstructed table strays from its plane.
 _TABLE_ROUGHNESS = 0.015
 _LEVEL_COSINE = 0.9
+_ON_BOUNDS = 0.95
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,21 @@ class Placement:
 
 def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     """Stands the object on its support, be that a table or a wall, or else by the capture's up."""
+    if not len(faces) or not np.isfinite(world_vertices).all():
+        raise InputError("The mesh is empty or has vertices that are not finite. Train again, or check mesh.ply.")
     from_world = np.linalg.inv(capture.to_world)
     vertices = transform_points(world_vertices, from_world)
     scan = Scan.of(vertices, faces, Lattice.over(*bounds(vertices), _SURVEY_CELLS))
     if not len(scan.keys) or scan.open_share > 0.002:
         raise InputError("The mesh is not closed, so it has no inside. Export a mesh.ply as training wrote it.")
+    if scan.inside_after.mean() < 0.25:
+        raise InputError("The mesh's faces point inward. Export a mesh.ply as training wrote it.")
     sight = Sight.of(scan, capture.cameras)
     seen = sight.sees_surface(scan.points, scan.normals)
     if seen.mean() < 0.01:
         raise InputError("The cameras see next to nothing of the mesh. Use the case that the mesh was trained on.")
+    # Where the bounding sphere cuts through a table, the cut is in view but is no surface of the scene.
+    seen &= (np.vecdot(scan.points, scan.normals) < _ON_BOUNDS) | (np.linalg.norm(scan.points, axis=1) > 2 - _ON_BOUNDS)
     points, normals, areas = scan.points[seen], scan.normals[seen], scan.areas[seen]
 
     support = capture.support

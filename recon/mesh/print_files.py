@@ -1,8 +1,8 @@
 """STL and 3MF."""
 
 from pathlib import Path
+from typing import Any
 
-import lib3mf
 import numpy as np
 import trimesh
 from jaxtyping import UInt8
@@ -24,10 +24,12 @@ def write_stl(vertices: Points, faces: Faces, path: Path) -> None:
 
 
 def write_3mf(vertices: Points, faces: Faces, colours: UInt8[np.ndarray, "vertices 3"], path: Path) -> None:
+    import lib3mf  # has no build for Linux on ARM, where STL still works
+
     wrapper = lib3mf.get_wrapper()
 
-    def structures(kind: type, rows: np.ndarray, dtype: type) -> list:
-        return (kind * len(rows)).from_buffer(np.ascontiguousarray(rows, dtype))  # type: ignore[operator]
+    def structures(kind: Any, rows: np.ndarray, dtype: type) -> list:
+        return (kind * len(rows)).from_buffer(np.ascontiguousarray(rows, dtype))
 
     model = wrapper.CreateModel()
     model.SetUnit(lib3mf.ModelUnit.MilliMeter)

@@ -12,6 +12,8 @@ from recon.mesh.triangles import area_vectors, covered_grid_points, unit
 
 # In cells: crossings further outside the lattice are moved in to here, and no distance is reported beyond it.
 _REACH = 16
+# Every wall has an axis with at least this cosine to its normal; along the others, its thickness is too noisy.
+_SQUARELY = 0.5
 _OTHER_AXES = ([1, 2], [2, 0], [0, 1])
 
 
@@ -109,7 +111,13 @@ class Scan:
         chords = (self.keys[first + 1] - self.keys[first]) * self.lattice.spacing
         # Along the normal the wall is thinner than along the line. A line that grazes a thick part meets it at a slant.
         slants = np.abs(unit(near - far)[np.arange(len(first)), self.axes[first]])
-        return first[(chords * slants < thickness) & (np.vecdot(near, far) < -0.7) & (slants > 0.2)]
+        return first[(chords * slants < thickness) & (np.vecdot(near, far) < -0.7) & (slants > _SQUARELY)]
+
+    def thin_share(self, thickness: float) -> float:
+        """The share of the surface that is on such walls."""
+        slants = np.abs(self.normals[self.thin_walls(thickness)])
+        areas = self.lattice.spacing**2 / np.maximum((slants * (slants > _SQUARELY)).sum(axis=1), _SQUARELY)
+        return min(1.0, float(2 * areas.sum() / self.areas.sum()))
 
 
 def _line_length(lattice: Lattice) -> int:

@@ -13,23 +13,23 @@ _RANGES = {"max_faces": (100, math.inf), "grid_faces": (10_000, 4_000_000), "tex
 class ExportSettings:
     """Lengths are those of the finished model. With neither a height nor a scale it has its measured size."""
 
-    height_mm: float | None = None  # the pedestal included
+    height_mm: float | None = None  # the model's height, the pedestal included
     scale: float | None = None  # times the measured size
-    default_height_mm: float = 100.0  # where the capture's units are unknown
-    pedestal_mm: float | None = None  # the thickness of a round plate under the object
+    default_height_mm: float = 100.0  # the height where the capture's units are unknown
+    pedestal_mm: float | None = None  # a round plate's thickness; 0 for none; unset, one only if it would fall over
     hollow_mm: float | None = None  # the wall of a hollow print
     drain_mm: float = 3.5  # the diameter of its drain holes
     min_wall_mm: float = 0.8  # thinner walls are reported
-    thicken: bool = False  # and, with this, made that thick
-    max_faces: int | None = None  # None: 1,000,000 for printing and 40,000 for screens
+    thicken: bool = False  # make thinner walls min_wall_mm thick
+    max_faces: int | None = None  # unset, 1,000,000 for printing and 40,000 for screens
     grid_faces: int = 800_000  # about how many faces the solid has before any simplification
-    texture_size: int = 2048
-    density_g_cm3: float = 1.24  # PLA
+    texture_size: int = 2048  # the side of the colour and the normal map, in texels
+    density_g_cm3: float = 1.24  # of the material; this is PLA's
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if value is None or isinstance(value, bool):
+            if value is None or isinstance(value, bool) or (field.name, value) == ("pedestal_mm", 0):
                 continue
             if not 0 < value < math.inf:
                 raise InputError(f"export.{field.name} is {value}. Give a positive number.")

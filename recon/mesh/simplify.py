@@ -34,7 +34,7 @@ def simplify(vertices: Points, faces: Faces, max_faces: int) -> tuple[Points, Fa
 
 def _reduce(solid: Manifold, max_faces: int, size: float) -> tuple[Manifold, float]:
     """Searches manifold3d's tolerance, to which the count is about inversely proportional."""
-    tolerance, too_fine, too_coarse = 60 * size / max_faces * (1 - max_faces / solid.num_tri()) ** 0.5, 0.0, np.inf
+    tolerance, too_fine, too_coarse = 20 * size / max_faces * (1 - max_faces / solid.num_tri()) ** 0.5, 0.0, np.inf
     best = None
     for _ in range(_SEARCH_STEPS):
         tried = solid.simplify(tolerance)

@@ -17,8 +17,9 @@ def unit(vectors: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"
     return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-30)[..., None]
 
 
-def bounds(points: Points) -> Float[np.ndarray, "2 3"]:
-    return np.array([[extreme(axis) for axis in points.T] for extreme in (np.min, np.max)])
+def bounds(points: Points) -> tuple[Float[np.ndarray, " 3"], Float[np.ndarray, " 3"]]:
+    """Axis by axis, which is several times quicker than `points.min(axis=0)`."""
+    return np.array([axis.min() for axis in points.T]), np.array([axis.max() for axis in points.T])
 
 
 def area_vectors(vertices: Points, faces: Faces) -> Float[np.ndarray, "faces 3"]:

@@ -2,13 +2,11 @@
 
 import numpy as np
 import pytest
-import trimesh
 
+from benchmarks.check_export import read_stl, solid_faults
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
-from recon.mesh.clean import label_pieces
 from recon.mesh.extract import extract_surface
-from recon.mesh.intersections import crossing_faces
 
 
 def _capture(azimuths=range(0, 360, 30), elevations=(10, 50), **known):
@@ -32,18 +30,9 @@ def _mesh_of(distance, resolution=100):
 
 
 def _read_print(path):
-    """The STL, welded where its float32 corners are equal, after asserting that it is one sound solid on the bed."""
-    corners = np.array(trimesh.load_mesh(path, process=False).vertices)
-    _, first, faces = np.unique(corners.view("V24"), return_index=True, return_inverse=True)
-    mesh = trimesh.Trimesh(corners[first], faces.reshape(-1, 3), process=False)
-    vertices, faces = np.array(mesh.vertices), np.array(mesh.faces)
-    assert mesh.is_watertight and mesh.is_winding_consistent and mesh.volume > 0
-    assert label_pieces(faces, len(vertices))[0] == 1
-    assert mesh.area_faces.min() > 1e-8
-    assert not crossing_faces(vertices, faces).any()
-    assert abs(mesh.bounds[0, 2]) < 1e-6
-    assert mesh.area_faces[(vertices[faces, 2] < 1e-6).all(axis=1)].sum() > 10
-    return mesh
+    """The STL, after asserting that it is one sound solid on the bed."""
+    assert solid_faults(path) == []
+    return read_stl(path)
 
 
 @pytest.fixture(scope="session")

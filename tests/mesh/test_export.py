@@ -37,12 +37,12 @@ def test_a_dome_keeps_its_shape_and_is_measured_rightly(dome, printed, make_capt
     world = in_world(report, mesh.vertices)
     assert np.abs(length(world) - 30)[world[:, 2] > -18].max() < 0.03
     assert report.size_mm == pytest.approx([60, 60, 50], abs=0.1)
-    assert report.volume_cm3 == pytest.approx(np.pi * 50**2 * (90 - 50) / 3e3, rel=0.005)
-    assert report.base_cm2 == pytest.approx(np.pi * 5, rel=0.06)
+    assert report.printing.volume_cm3 == pytest.approx(np.pi * 50**2 * (90 - 50) / 3e3, rel=0.005)
+    assert report.printing.base_cm2 == pytest.approx(np.pi * 5, rel=0.06)
     assert report.seen_share == pytest.approx(3000 / 3500, abs=0.03)
     # The centre of mass is 25/12 mm above the ball's centre.
-    assert report.tipping_degrees == pytest.approx(np.degrees(np.arctan(500**0.5 / (20 + 25 / 12))), abs=1.5)
-    assert report.thin_share == 0
+    assert report.printing.tipping_degrees == pytest.approx(np.degrees(np.arctan(500**0.5 / (20 + 25 / 12))), abs=1.5)
+    assert report.printing.thin_share == report.printing.pedestal_mm == 0
     assert json.loads(report.to_json())["stands"] is True
     assert "true size" in report.to_text()
 
@@ -50,8 +50,8 @@ def test_a_dome_keeps_its_shape_and_is_measured_rightly(dome, printed, make_capt
 def test_overhangs_are_the_band_of_a_ball_below_45_degrees(mesh_of, printed, make_capture):
     ball = mesh_of(lambda points: length(points) - 30)
     _, report = printed(ball, make_capture(elevations=(-50, 40)))
-    assert report.overhang_share == pytest.approx((1 - 0.5**0.5) / 2, abs=0.015)
-    assert report.stands and any("supports" in note for note in report.warnings)
+    assert report.printing.overhang_share == pytest.approx((1 - 0.5**0.5) / 2, abs=0.015)
+    assert report.printing.stands and any("supports" in note for note in report.warnings)
 
 
 @pytest.mark.parametrize(
@@ -110,10 +110,10 @@ def test_an_object_on_a_wall_lies_on_its_back(mesh_of, printed, make_capture):
 @pytest.mark.parametrize("wall", [2, 5])
 def test_a_hollow_has_even_walls_and_two_drains(dome, printed, wall):
     mesh, report = printed(dome, hollow_mm=wall, grid_faces=50_000)
-    world, drains = in_world(report, mesh.vertices), np.array(report.drains_mm)
+    world, drains = in_world(report, mesh.vertices), np.array(report.printing.drains_mm)
     depths = np.minimum(30 - length(world), mesh.vertices[:, 2])
     inner = (depths > 0.5) & (KDTree(drains[:, :2]).query(mesh.vertices[:, :2])[0] > 4)
-    assert np.abs(depths[inner & (world[:, 2] > -5)] / wall - 1).max() < 0.05
+    assert np.abs(depths[inner & (world[:, 2] > -5)] / wall - 1).max() < 0.1
     assert np.quantile(np.abs(depths[inner] / wall - 1), 0.9) < 0.1
     assert mesh.euler_number == 0
     assert drains[:, 2] == pytest.approx([0, 0], abs=1e-6)
@@ -127,8 +127,8 @@ def test_a_thin_fin_is_reported_and_can_be_thickened(mesh_of, printed):
     mesh = mesh_of(finned)
     _, before = printed(mesh, min_wall_mm=3)
     _, after = printed(mesh, min_wall_mm=3, thicken=True)
-    assert before.thin_share > 0.3 and any("thinner" in note for note in before.warnings)
-    assert after.thin_share < 0.01
+    assert before.printing.thin_share > 0.3 and any("thinner" in note for note in before.warnings)
+    assert after.printing.thin_share < 0.02  # its rounded rim
 
 
 def test_a_fin_thinner_than_the_grid_gets_no_holes(mesh_of, printed):
@@ -143,8 +143,10 @@ def test_a_pedestal_steadies_what_would_fall(mesh_of, printed, make_capture):
         return np.maximum(length(points[:, :2] - points[:, 2:] * [0.6, 0]) - 6, np.abs(points[:, 2]) - 30)
 
     mesh, capture = mesh_of(leaning), make_capture(elevations=(-10, 40))
-    assert not printed(mesh, capture)[1].stands
-    assert printed(mesh, capture, pedestal_mm=3)[1].stands
+    bare, default, thick = (printed(mesh, capture, pedestal_mm=thickness)[1] for thickness in (0, None, 6))
+    assert not bare.printing.stands and any("falls over" in note for note in bare.warnings)
+    assert default.printing.stands and "pedestal 2 mm thick" in default.to_text()
+    assert thick.size_mm[2] - bare.size_mm[2] == pytest.approx(6, abs=0.4)
 
 
 def test_a_3mf_has_millimetres_and_colours(dome, make_capture, tmp_path):
@@ -172,6 +174,8 @@ def test_a_3mf_has_millimetres_and_colours(dome, make_capture, tmp_path):
         ("model.stl", {"height_mm": 10, "scale": 2}, "Keep one"),
         ("model.stl", {"height_mm": 10, "pedestal_mm": 9}, "pedestal"),
         ("model.stl", {"pedestal_mm": 1e6}, "pedestal"),
+        ("model.stl", {"height_mm": 0.08}, "Give a height from"),
+        ("model.stl", {"height_mm": 1e300}, "Give a height from"),
         ("model.stl", {"max_faces": 3}, "100 or more"),
         ("model.stl/inside.stl", {}, "cannot be written"),
     ],

@@ -35,6 +35,5 @@ def test_a_slanted_wall_is_measured_along_its_normal(thickness, is_thin):
     wall = trimesh.creation.box([1.2, 1.2, thickness]).apply_transform(
         trimesh.transformations.euler_matrix(0.7, 0.6, 0)
     )
-    scan = scan_of(wall)
-    share = 2 * len(scan.thin_walls(0.1)) / len(scan.keys)
-    assert share > 0.7 if is_thin else share == 0
+    # All but the wall's rim, and what is next to it.
+    assert scan_of(wall).thin_share(0.1) == pytest.approx(0.8 * is_thin, rel=0.1)

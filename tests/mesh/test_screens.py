@@ -1,14 +1,11 @@
-import json
-import os
 import shutil
-import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import trimesh
 
+from benchmarks.check_export import gltf_faults, node_modules
 from recon.mesh.export import export
 from recon.mesh.settings import ExportSettings
 
@@ -16,10 +13,6 @@ pytest.importorskip("embreex")
 pytest.importorskip("xatlas")
 
 SETTINGS = ExportSettings(grid_faces=60_000, max_faces=400, texture_size=512)
-VALIDATE = """
-require('gltf-validator').validateBytes(new Uint8Array(require('fs').readFileSync(process.argv[1])))
-    .then(report => console.log(JSON.stringify(report.issues)))
-"""
 
 
 def paint(points):
@@ -93,12 +86,17 @@ def test_the_normal_map_restores_the_ball(glb, samples):
 
 @pytest.mark.skipif(shutil.which("npm") is None, reason="npm is not installed")
 def test_the_khronos_validator_finds_nothing(glb):
-    modules = subprocess.run([shutil.which("npm"), "root", "-g"], capture_output=True, text=True).stdout.strip()
-    if not (Path(modules) / "gltf-validator").is_dir():
+    if not (node_modules() / "gltf-validator").is_dir():
         pytest.skip("gltf-validator is not installed: npm install -g gltf-validator")
-    command, environment = ["node", "-e", VALIDATE, glb[0]], os.environ | {"NODE_PATH": modules}
-    issues = json.loads(subprocess.run(command, env=environment, check=True, capture_output=True).stdout)
-    assert issues["numErrors"] == issues["numWarnings"] == 0, issues["messages"]
+    assert gltf_faults(glb[0]) == []
+
+
+def test_an_unseen_side_takes_the_colour_of_the_photos(dome, make_capture, tmp_path):
+    capture = make_capture(azimuths=(-20, 0, 20))
+    capture.images[:] = (30, 160, 90)
+    export(dome, capture, tmp_path / "front.glb", replace(SETTINGS, grid_faces=10_000, texture_size=256))
+    (mesh,) = trimesh.load_scene(tmp_path / "front.glb").geometry.values()
+    assert np.abs(np.array(mesh.visual.material.baseColorTexture, int) - (30, 160, 90)).max() <= 2
 
 
 def test_an_obj_finds_its_texture(dome, capture, tmp_path):

@@ -1,13 +1,11 @@
 """The demo's surface, exported and handed to the programs that users print with."""
 
-import re
 import shutil
-import subprocess
 
-import numpy as np
 import pytest
 import trimesh
 
+from benchmarks.check_export import admesh_faults, slicer_faults, solid_faults
 from recon.mesh.export import export
 from recon.mesh.settings import ExportSettings
 from recon.scenes.catalogue import SCENES
@@ -20,10 +18,6 @@ STLS = [name for name in FILES if name.endswith(".stl")]
 
 def needs(program):
     return pytest.mark.skipif(shutil.which(program) is None, reason=f"{program} is not installed")
-
-
-def run(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True, errors="replace").stdout
 
 
 @pytest.fixture(scope="module")
@@ -45,20 +39,32 @@ def test_the_file_is_one_sound_solid(folder, read_print, name):
 @needs("admesh")
 @pytest.mark.parametrize("name", STLS)
 def test_admesh_repairs_nothing(folder, name):
-    statistics = run("admesh", folder / name).partition("Processing Statistics")[2]
-    counts = {key.strip(): int(count) for key, count in re.findall(r"^([A-Za-z ]+):\s+(\d+)", statistics, re.MULTILINE)}
-    assert counts.pop("Number of parts") == 1
-    assert "Normals fixed" in counts and not any(counts.values())
+    assert admesh_faults(folder / name) == []
 
 
 @needs("prusa-slicer")
 @pytest.mark.parametrize("name", FILES)
-def test_prusa_slicer_repairs_nothing_and_slices(folder, tmp_path, name):
-    slicer = ["prusa-slicer", "--datadir", tmp_path]
-    facts = dict(re.findall(r"^(\w+) =\s+(\S+)", run(*slicer, "--info", folder / name), re.MULTILINE))
-    assert (facts["manifold"], facts["number_of_parts"]) == ("yes", "1")
-    assert not facts.keys() & {"open_edges", "degenerate_facets", "edges_fixed", "facets_removed", "facets_reversed"}
-    assert float(facts["size_z"]) == pytest.approx(30, abs=1e-3)
-    run(*slicer, "--export-gcode", "--output", tmp_path / "print.gcode", folder / name)
-    layers = np.array(re.findall(r"^;Z:(\S+)", (tmp_path / "print.gcode").read_text(), re.MULTILINE), float)
-    assert layers.max() == pytest.approx(30, abs=0.5)
+def test_prusa_slicer_repairs_nothing_and_slices(folder, name):
+    assert slicer_faults(folder / name) == []
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        solid_faults,
+        pytest.param(admesh_faults, marks=needs("admesh")),
+        pytest.param(slicer_faults, marks=needs("prusa-slicer")),
+    ],
+)
+def test_each_check_notices_a_missing_face(tmp_path, check):
+    cube = trimesh.creation.box(bounds=[[0] * 3, [5] * 3])
+    cube.export(tmp_path / "whole.stl")
+    trimesh.Trimesh(cube.vertices, cube.faces[:-1]).export(tmp_path / "holed.stl")
+    assert not check(tmp_path / "whole.stl") and check(tmp_path / "holed.stl")
+
+
+def test_solids_that_touch_at_a_corner_are_not_manifold(tmp_path):
+    trimesh.util.concatenate([trimesh.creation.box(bounds=[[low] * 3, [low + 1] * 3]) for low in (0, 1)]).export(
+        tmp_path / "pinched.stl"
+    )
+    assert solid_faults(tmp_path / "pinched.stl") == ["pinched vertices"]
