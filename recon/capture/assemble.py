@@ -1,0 +1,103 @@
+"""Decoding every photo into the arrays that training reads."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recon.capture.capture import Capture
+from recon.capture.develop import Frame, filled_box, frame_cameras, sphere_box
+from recon.capture.listing import check_count, some_of
+from recon.capture.masks import Mask
+from recon.capture.photos import in_parallel
+from recon.capture.placement import Placement
+from recon.capture.settings import CaptureSettings
+from recon.capture.views import Calibration
+from recon.errors import InputError
+from recon.geometry.bounds import Sphere
+
+log = logging.getLogger(__name__)
+
+
+def assemble(
+    calibration: Calibration, masks: dict[Path, Mask] | None, placement: Placement, settings: CaptureSettings
+) -> Capture:
+    frames = _frames(calibration, placement.sphere, settings)
+    cameras = frame_cameras(frames)
+    width, height = cameras.sizes.max(0)
+    images = np.zeros((len(frames), height, width, 3), np.uint8)
+    silhouettes = np.zeros(images.shape[:3], np.uint8) if masks else None
+
+    def develop(index: int) -> None:
+        image, mask = frames[index].develop("RGB", masks[frames[index].view.photo.path] if masks else None)
+        images[index, : image.shape[0], : image.shape[1]] = image
+        if silhouettes is not None:
+            silhouettes[index, : image.shape[0], : image.shape[1]] = mask
+
+    in_parallel(develop, range(len(frames)))
+
+    sphere = placement.sphere
+    turn = placement.to_world[:3, :3] / sphere.radius
+    cameras = replace(
+        cameras, rotations=cameras.rotations @ turn, centres=(cameras.centres - sphere.centre) @ turn / sphere.radius
+    )
+    support = None if placement.support is None else placement.support @ placement.to_world / sphere.radius
+    names = tuple(frame.view.photo.path.name for frame in frames)
+    capture = Capture(
+        names,
+        cameras,
+        images,
+        silhouettes,
+        placement.to_world,
+        support,
+        placement.up @ turn,
+        placement.millimetres_per_unit,
+    )
+    return capture if silhouettes is None else _without_empty_masks(capture, calibration.source)
+
+
+def _frames(calibration: Calibration, sphere: Sphere, settings: CaptureSettings) -> list[Frame]:
+    """Photos within the size limits stay whole. Larger ones lose what lies outside the bounds before any detail."""
+    boxes = [sphere_box(view, sphere.centre, sphere.radius) for view in calibration.views]
+    usable = [
+        (view, box)
+        for view, box in zip(calibration.views, boxes, strict=True)
+        if box is not None and not sphere.holds(view.centre[None])[0]
+    ]
+    if 2 * len(usable) < len(boxes):
+        raise InputError(
+            f"Most cameras of {calibration.source} are inside the bounds or look away from them. "
+            "Correct the cameras, or give the bounds with --set dataset.sphere=[x,y,z,radius]."
+        )
+    if len(usable) < len(boxes):
+        kept = {view.photo.path for view, _ in usable}
+        skipped = [view.photo.path.name for view in calibration.views if view.photo.path not in kept]
+        log.warning("Skipped %s, taken inside the bounds or facing away from them.", some_of(skipped))
+        check_count(len(usable), calibration.source)
+
+    def fitted(megapixels: float) -> list[Frame]:
+        return [
+            Frame.of(view, box if np.prod(view.photo.size) > 1e6 * megapixels else filled_box(view), megapixels)
+            for view, box in usable
+        ]
+
+    megapixels = min(settings.photo_megapixels, settings.total_megapixels / len(usable))
+    frames = fitted(megapixels)
+    # Padding counts too.
+    while (excess := frame_cameras(frames).sizes.max(0).prod() * len(frames) / 1e6 / settings.total_megapixels) > 1:
+        frames = fitted(megapixels := megapixels / max(excess, 1.02))
+    if any(frame.whole != frame.view.photo.size for frame in frames):
+        log.info("The photos are cropped to the object and reduced to %.2g megapixels.", megapixels)
+    return frames
+
+
+def _without_empty_masks(capture: Capture, source: Path) -> Capture:
+    """An empty mask, where segmentation failed, would carve the whole object away."""
+    assert capture.masks is not None
+    empty = capture.masks.max((1, 2)) <= 127
+    if not empty.any():
+        return capture
+    log.warning("Skipped %s, whose masks are empty.", some_of(np.array(capture.names)[empty]))
+    check_count(int((~empty).sum()), source)
+    return capture.select(np.flatnonzero(~empty))

@@ -1,0 +1,73 @@
+"""`transforms.json` of Blender's NeRF scenes, instant-ngp and nerfstudio: camera to world, with OpenGL's axes."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from recon.capture.formats.parsing import parsing
+from recon.capture.listing import ImageFinder, check_count, child, images_in
+from recon.capture.photos import Size, inspect_photo
+from recon.capture.views import Calibration, StatedCamera, pair_by_name
+from recon.geometry.lens import Distortion, pinhole
+
+_LAYOUT = "JSON with fl_x or camera_angle_x, and frames that each have a file_path and a 4x4 transform_matrix"
+_PERSPECTIVE = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
+
+
+def find(case: Path) -> Path | None:
+    return child(case, "transforms.json", "transforms_train.json")
+
+
+def read(case: Path, file: Path) -> Calibration:
+    finder, cameras, masks = ImageFinder(case), [], {}
+    with parsing(file, _LAYOUT):
+        shared = json.loads(file.read_bytes())
+        check_count(len(shared["frames"]), file)
+        for own in shared["frames"]:
+            frame = {key: value for part in (shared, own) for key, value in part.items() if value is not None}
+            photo = finder.find(frame["file_path"])
+            if "w" in frame and "h" in frame:
+                size = round(float(frame["w"])), round(float(frame["h"]))
+            else:
+                size = inspect_photo(photo).stored_size if photo else (1, 1)
+            cameras.append((frame["file_path"], _camera(frame, size)))
+            if photo and "mask_path" in frame:
+                masks[photo] = finder.below(case, Path(frame["mask_path"].replace("\\", "/")).parts)
+    # Blender's scenes keep depth and normal maps beside their photos.
+    beside = images_in(photo.parent) if photo and file.name.lower() == "transforms.json" else []
+    views = pair_by_name(file, cameras, finder.find, beside)
+    return Calibration(file, views, named_masks={photo: mask for photo, mask in masks.items() if mask} or None)
+
+
+def _camera(frame: dict[str, Any], size: Size) -> StatedCamera:
+    focal_x, focal_y = _focal(frame, "x", size[0]), _focal(frame, "y", size[1])
+    if focal_x is None and focal_y is None:
+        raise KeyError("fl_x")
+    centre = float(frame.get("cx", size[0] / 2)), float(frame.get("cy", size[1] / 2))
+    intrinsics = pinhole(focal_x or focal_y or 0, focal_y or focal_x or 0, *centre)
+    pose = np.array(frame["transform_matrix"], float).reshape(-1, 4)[:3].reshape(3, 4)
+    return StatedCamera(intrinsics, (pose[:, :3] * [1, -1, -1]).T, pose[:, 3], size, _distortion(frame))
+
+
+def _focal(frame: dict[str, Any], axis: str, length: int) -> float | None:
+    if f"fl_{axis}" in frame:
+        return float(frame[f"fl_{axis}"])
+    if f"camera_angle_{axis}" in frame:
+        return length / 2 / math.tan(float(frame[f"camera_angle_{axis}"]) / 2)
+    return None
+
+
+def _distortion(frame: dict[str, Any]) -> Distortion | None:
+    k1, k2, k3, k4, p1, p2 = (float(frame.get(key, 0)) for key in ("k1", "k2", "k3", "k4", "p1", "p2"))
+    if "distortion_params" in frame:
+        k1, k2, k3, k4, p1, p2 = map(float, frame["distortion_params"])
+    model = frame.get("camera_model", "OPENCV").upper()
+    if model == "OPENCV_FISHEYE" or frame.get("is_fisheye") is True:
+        return Distortion("OPENCV_FISHEYE", (k1, k2, k3, k4))
+    if model not in _PERSPECTIVE:
+        raise ValueError(f"camera_model {model} is neither a perspective nor a fisheye camera")
+    coefficients = k1, k2, p1, p2, k3, k4, 0, 0
+    return Distortion("FULL_OPENCV", coefficients) if any(coefficients) else None

@@ -1,0 +1,111 @@
+"""Finding files whatever their letter case, accents and separators, and passing over the stray ones."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+from recon.capture.settings import FEWEST_PHOTOS, MOST_PHOTOS
+from recon.errors import InputError
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".ppm", ".pgm"}
+MASK_FOLDERS = ("mask", "masks")
+_PHOTO_FOLDERS = ("image", "images", "rgb", "photos", "input", ".", "images_2", "images_4", "images_8")
+_MASK_NAME = re.compile(r"(^|[._ -])mask([._ -]|$)|\.(jpe?g|png|tiff?|heic)$")
+
+
+def folded(name: str) -> str:
+    """macOS and Windows treat names that differ only in case, or in how accents are encoded, as one."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def natural_key(path: Path) -> list[int | str]:
+    """Sorts 2.png before 10.png."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", folded(str(path))))]
+
+
+def entries(folder: Path | None) -> list[Path]:
+    """What a folder holds, in plain string order and without hidden files."""
+    if folder is None or not folder.is_dir():
+        return []
+    try:
+        return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))), key=str)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}. Check its permissions.") from error
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """The first of `names` that the folder holds."""
+    held = {folded(path.name): path for path in entries(folder)} | {".": folder}
+    return next((held[folded(name)] for name in names if folded(name) in held), None)
+
+
+def images_in(folder: Path | None) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+
+
+def _photos_in(folder: Path | None) -> list[Path]:
+    images = images_in(folder)
+    return [path for path in images if not _MASK_NAME.search(folded(path.stem))] or images
+
+
+def list_photos(case: Path) -> list[Path]:
+    """A case's photos in plain string order: those of its usual photo folder, or else of all its subfolders."""
+    for name in _PHOTO_FOLDERS:
+        folder = child(case, name)
+        photos = _photos_in(folder)
+        if name != "." and not photos:
+            photos = [photo for inner in entries(folder) for photo in _photos_in(inner)]
+        if photos:
+            return photos
+    return [photo for inner in entries(case) if folded(inner.name) not in MASK_FOLDERS for photo in _photos_in(inner)]
+
+
+def check_count(count: int, source: Path) -> None:
+    if count < FEWEST_PHOTOS:
+        raise InputError(
+            f"{source} gives {count} usable photos, and at least {FEWEST_PHOTOS} are needed. "
+            "Take 30 to 60 from all round the object."
+        )
+    if count > MOST_PHOTOS:
+        raise InputError(f"{source} gives {count} photos, and the limit is {MOST_PHOTOS}. Keep an even selection.")
+
+
+def some_of(names: Iterable[object]) -> str:
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")
+
+
+class ImageFinder:
+    """Finds the images that a camera file names, perhaps on another system or before they were moved or converted."""
+
+    def __init__(self, case: Path) -> None:
+        self._bases = [case, *filter(None, (child(case, name) for name in _PHOTO_FOLDERS))]
+        self._listings: dict[Path, dict[str, Path]] = {}
+
+    def find(self, name: str) -> Path | None:
+        parts = PureWindowsPath(name.strip()).parts
+        for start in range(len(parts)):
+            for base in self._bases:
+                found = self.below(base, parts[start:])
+                if found:
+                    return found
+        return None
+
+    def below(self, place: Path, parts: tuple[str, ...]) -> Path | None:
+        for index, part in enumerate(parts):
+            held = self._listing(place)
+            spellings = [part, folded(part)] + [folded(Path(part).stem)] * (index == len(parts) - 1)
+            found = next((held[spelling] for spelling in spellings if spelling in held), None)
+            if found is None:
+                return None
+            place = found
+        return place if place.suffix.lower() in IMAGE_SUFFIXES else None
+
+    def _listing(self, folder: Path) -> dict[str, Path]:
+        if folder not in self._listings:
+            held = entries(folder)
+            stems = {folded(path.stem): path for path in held if path.suffix.lower() in IMAGE_SUFFIXES}
+            names = {spelling: path for path in held for spelling in (folded(path.name), path.name)}
+            self._listings[folder] = stems | names | {"..": folder / ".."}
+        return self._listings[folder]

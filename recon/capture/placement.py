@@ -1,0 +1,132 @@
+"""Where the object is, which way is up, what it rests on and how large it is: found, unless the settings say."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from recon.capture.markers import find_sheet
+from recon.capture.settings import CaptureSettings
+from recon.capture.subject import Surroundings, visual_hull
+from recon.capture.support import find_support
+from recon.capture.survey import Cloud, Survey
+from recon.capture.views import Calibration
+from recon.errors import InputError
+from recon.geometry.bounds import Sphere, focus
+from recon.geometry.cameras import Cameras
+from recon.geometry.epipolar import Vectors, unit
+from recon.geometry.planes import Plane, fit_plane, heights
+
+log = logging.getLogger(__name__)
+_MARGIN = 1.3  # sparse points miss thin and plain parts
+
+
+@dataclass(frozen=True)
+class Placement:
+    """In the world frame."""
+
+    to_world: Float[np.ndarray, "4 4"]  # from the unit sphere
+    support: Plane | None
+    up: Float[np.ndarray, " 3"]
+    millimetres_per_unit: float | None
+
+    @property
+    def sphere(self) -> Sphere:
+        return _sphere_of(self.to_world)
+
+
+def _sphere_of(to_world: Float[np.ndarray, "4 4"]) -> Sphere:
+    return Sphere(to_world[:3, 3], float(np.linalg.norm(to_world[:3, 0])))
+
+
+def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings) -> Placement:
+    cameras, to_world = survey.cameras, calibration.to_world
+    if settings.sphere:
+        to_world = Sphere(np.array(settings.sphere[:3]), settings.sphere[3]).to_world
+    bounds = None if to_world is None else _sphere_of(to_world)
+    centre = bounds.centre if bounds else focus(cameras)
+    if centre is None:
+        raise InputError(
+            f"The cameras of {calibration.source} do not look at one object. Take the photos while walking round it, "
+            "or give its bounds with --set dataset.sphere=[x,y,z,radius]."
+        )
+    scene = Surroundings.of(cameras, cloud, centre)
+    if survey.masks:
+        hull = _masked_bounds(survey, bounds or Sphere(centre, 0.8 * scene.distance), 1 if bounds else 3, settings)
+        bounds = bounds or hull
+
+    support, sheet = find_support(scene, bounds), find_sheet(survey)
+    plane = None
+    if settings.support:
+        plane = np.array(settings.support) / np.linalg.norm(settings.support[:3])
+    elif support:
+        plane = support.plane - [0, 0, 0, 2 * support.roughness]  # lifted clear of a carpet's pile
+    elif sheet and (heights(sheet.plane, cameras.centres) > 0).all():
+        plane = sheet.plane
+    if bounds is None:
+        above = (
+            np.ones(len(scene.points), bool) if plane is None else heights(plane, scene.points) > 0.01 * scene.distance
+        )
+        subject = support.subject if support and not settings.support else scene.main_cluster(above)
+        bounds = _sparse_bounds(scene, subject, plane, centre)
+    to_world = (bounds.to_world if to_world is None else to_world) @ np.diag([settings.sphere_scale] * 3 + [1])
+
+    up = unit(np.array(settings.up, float)) if settings.up else estimate_up(cameras, bounds.centre, plane)
+    scale = settings.millimetres_per_unit or (sheet and sheet.millimetres_per_unit * settings.marker_ruler_mm / 100)
+    return Placement(to_world, plane if settings.find_support or settings.support else None, up, scale)
+
+
+def _masked_bounds(survey: Survey, within: Sphere, passes: int, settings: CaptureSettings) -> Sphere | None:
+    for _ in range(passes):
+        cells, spacing = visual_hull(survey, within)
+        if not len(cells):
+            if not settings.check_cameras:
+                return None
+            raise InputError(
+                f"The masks for {survey.frames[0].view.photo.path.parent} outline no common object inside the bounds. "
+                "Check that each belongs to its photo and camera, or pass --no_masks."
+            )
+        tight = Sphere.around(cells)
+        within = Sphere(tight.centre, 1.03 * tight.radius + spacing)
+    return _clear_of(survey.cameras, within, 1)
+
+
+def _sparse_bounds(scene: Surroundings, subject: Vectors, plane: Plane | None, centre: np.ndarray) -> Sphere:
+    cameras = scene.cameras
+    half_view = np.median(np.arctan(cameras.sizes.min(1) / 2 / cameras.intrinsics[:, 0, 0]))
+    in_view = Sphere(centre, scene.distance * float(np.sin(half_view)))
+    if not len(subject):
+        log.warning("The object shows too little texture to be found. The bounds hold all that the photos share.")
+        return _clear_of(cameras, in_view, 1.1)
+    sparse = scene.coverage(subject) < 1
+    if plane is not None:
+        height = heights(plane, subject)
+        low = height < 0.3 * height.max()
+        subject = np.concatenate([subject, subject[low] - height[low, None] * plane[:3]])
+    if sparse:  # then trust the photographer's framing as well
+        reach = min(0.8 * in_view.radius, 1.5 * Sphere.around(subject).radius)
+        subject = np.concatenate([subject, centre + reach * np.eye(3), centre - reach * np.eye(3)])
+    return _clear_of(cameras, Sphere.around(subject), _MARGIN)
+
+
+def _clear_of(cameras: Cameras, sphere: Sphere, margin: float) -> Sphere:
+    """The sphere grown by as much of `margin` as leaves most cameras outside."""
+    room = 0.85 * np.quantile(np.linalg.norm(cameras.centres - sphere.centre, axis=1), 0.1)
+    return Sphere(sphere.centre, float(np.clip(room, min(1.05, margin) * sphere.radius, margin * sphere.radius)))
+
+
+def estimate_up(cameras: Cameras, centre: Float[np.ndarray, " 3"], support: Plane | None) -> Float[np.ndarray, " 3"]:
+    """People hold cameras level, and walk round things at one height and above them. A table knows better."""
+    right, tops, outward = cameras.rotations[:, 0], -cameras.rotations[:, 1], unit(cameras.centres - centre)
+    top = tops.mean(0)
+    # Square to the photos' rows, as far as those differ; otherwise along their columns.
+    up = unit(np.linalg.solve(right.T @ right / len(right) + 0.02 * np.eye(3), top))
+    is_held_level = np.linalg.norm(top) > 0.2 and np.quantile(tops @ up, 0.1) > -0.1
+    if not is_held_level:
+        up = fit_plane(outward, np.ones(len(outward)))[:3]
+        up = up if up @ (outward.mean(0) + top) > 0 else -up
+    if support is None:
+        return up
+    is_wall = is_held_level and abs(up @ support[:3]) < 0.4 and np.abs(right @ support[:3]).mean() > 0.2
+    return unit(up - (up @ support[:3]) * support[:3]) if is_wall else support[:3]
