@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from recon.encoding.attention import WindowAttention
 from recon.encoding.peps import peps_blocks
-from recon.errors import InputError
+from recon.errors import InputError, require_ranges
 from recon.kernels.lookup import lookup
 from recon.kernels.lookup_plan import IDENTITY, ONE, LookupPlan, Term, cosine, sine
 from recon.kernels.simd import WIDTH
@@ -21,27 +21,26 @@ _MOST_WEIGHTS = 2**28
 
 @dataclass(frozen=True)
 class EncoderSettings:
-    kind: Literal["triplane", "grid"] = "triplane"
+    kind: Literal["triplane", "grid"] = "triplane"  # three planes a band, or one 3D grid
     features: int = 8  # channels of each table
     resolutions: tuple[int, ...] = (32, 64, 128, 512)  # one a band, coarse to fine
-    attention: bool = True
+    attention: bool = True  # self-attention inside windows of the tables
     windows: tuple[int, ...] = (16, 8, 4, 0)  # each band's attention window; 0 for none
-    heads: int = 2
-    peps: bool = True
+    heads: int = 2  # of attention
+    peps: bool = True  # read the tables at PEPS's projected points too
     peps_levels: tuple[int, ...] = (0, 3, 3, 0)  # each band's L
     pink_alpha: float = 1.0  # 0 is plain PEPS, 1 pink, 2 Brownian
     peps_decay: float = 0.5  # the gain of each PEPS level over the one before
     modulation: bool = True  # band b is multiplied by the waves of octaves 2b and 2b + 1
     sum_planes: bool = True  # add the three planes' features; false concatenates them
     multires: int = 0  # octaves of the plain positional encoding given to the decoder, after the position itself
-    gains: tuple[float, ...] = (1.0, 0.7, 0.5, 0.25)
 
     def __post_init__(self) -> None:
         bands = len(self.resolutions)
-        if not bands or len(self.windows) != bands or len(self.peps_levels) != bands:
-            raise InputError("resolutions, windows and peps_levels must each have one entry a band.")
-        if min(self.resolutions) < 2 or self.features < 1 or min(self.windows + self.peps_levels) < 0:
-            raise InputError("resolutions must be at least 2, features at least 1, windows and peps_levels at least 0.")
+        sizes = {"resolutions": (2, 4096), "features": (1, 256), "windows": (0, 32), "peps_levels": (0, 10)}
+        require_ranges(self, "model.encoder", pink_alpha=(0, 4), peps_decay=(0.01, 4), multires=(0, 12), **sizes)
+        if not 0 < bands <= 8 or len(self.windows) != bands or len(self.peps_levels) != bands:
+            raise InputError("resolutions, windows and peps_levels must each have one entry a band, for 1 to 8 bands.")
         if sum(size**self.dimensions for size in self.resolutions) * self.features * self.parts > _MOST_WEIGHTS:
             raise InputError(f"The tables would hold over {_MOST_WEIGHTS:,} weights. Lower resolutions or features.")
         if self.attention and any(w and size % w for size, w in zip(self.resolutions, self.windows, strict=True)):
@@ -68,9 +67,9 @@ def plan_encoder(settings: EncoderSettings) -> LookupPlan:
     terms: list[Term] = []
     column = 0
     for band, levels in enumerate(settings.peps_levels):
-        for reads in peps_blocks(settings.features, levels * settings.peps, settings.pink_alpha, lanes, settings.peps_decay):
-            import dataclasses
-            reads = tuple(dataclasses.replace(r, gains=tuple(g * settings.gains[band] for g in r.gains)) for r in reads)
+        for reads in peps_blocks(
+            settings.features, levels * settings.peps, settings.pink_alpha, lanes, settings.peps_decay
+        ):
             channels = range(column, column + lanes)
             for part, axes in enumerate(_PLANES[: settings.parts]):
                 terms.append(Term(column, _waves(settings, band, axes[2], channels), reads, band, part, axes))

@@ -8,21 +8,24 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.errors import require_ranges
 
 
 @dataclass(frozen=True)
 class ColourSettings:
-    d_hidden: int = 32
+    d_hidden: int = 32  # the width of the colour network
     n_layers: int = 2  # hidden layers
-    # Tri-planes of the colour network's own. Without them paint would have to live in the geometry's, and emboss it.
-    resolutions: tuple[int, ...] = (64, 256)
+    resolutions: tuple[int, ...] = (64, 384)  # of its own tri-planes; paint in the geometry's would emboss the surface
+
+    def __post_init__(self) -> None:
+        require_ranges(self, "model.rendering_network", d_hidden=(1, 1024), n_layers=(0, 16), resolutions=(2, 4096))
 
 
 class ColourField(nn.Module):
     def __init__(self, settings: ColourSettings, geometry_features: int) -> None:
         super().__init__()
         none = (0,) * len(settings.resolutions)
-        self.encoder = Encoder(EncoderSettings(resolutions=settings.resolutions, windows=none, peps_levels=none, gains=(1.0,) * len(none)))
+        self.encoder = Encoder(EncoderSettings(resolutions=settings.resolutions, windows=none, peps_levels=none))
         sizes = [self.encoder.plan.columns + geometry_features + 10] + [settings.d_hidden] * settings.n_layers
         hidden = [part for size in pairwise(sizes) for part in (nn.Linear(*size), nn.ReLU(inplace=True))]
         self.network = nn.Sequential(*hidden, nn.Linear(sizes[-1], 3), nn.Sigmoid())

@@ -10,17 +10,21 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.errors import require_ranges
 from recon.fields.volume import Volume
 
-_CHUNK = 32768  # points whose features still fit the processor's cache
+_CHUNK = 8192  # points whose features still fit the processor's cache
+_SCALE = 0.02  # of the decoder's output, which only corrects the starting surface
 
 
 @dataclass(frozen=True)
 class SdfSettings:
-    d_hidden: int = 32
+    d_hidden: int = 32  # the width of the SDF decoder
     n_layers: int = 1  # hidden layers
     d_feature: int = 8  # the size of the geometry feature handed to the colour network
-    scale: float = 0.02
+
+    def __post_init__(self) -> None:
+        require_ranges(self, "model.sdf_network", d_hidden=(1, 1024), n_layers=(1, 16), d_feature=(1, 1024))
 
 
 class Geometry(NamedTuple):
@@ -34,7 +38,7 @@ class SdfField(nn.Module):
 
     def __init__(self, start: Volume, encoding: EncoderSettings, settings: SdfSettings) -> None:
         super().__init__()
-        self.start, self.encoder, self.scale = start, Encoder(encoding), settings.scale
+        self.start, self.encoder = start, Encoder(encoding)
         sizes = [self.encoder.plan.columns] + [settings.d_hidden] * settings.n_layers
         self.hidden = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
         self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_feature)
@@ -54,8 +58,8 @@ class SdfField(nn.Module):
             values = inputs * gate
             slopes = linear(slopes, layer.weight) * torch.addcmul(gate, values, 1 - gate)
         base, base_gradient = self.start(points)
-        gradient = base_gradient + (slopes @ self.distance.weight[0]).T * (2 * self.scale / self.start.extent)
-        return Geometry(base + self.scale * self.distance(values)[:, 0], gradient, self.feature(values))
+        gradient = base_gradient + (slopes @ self.distance.weight[0]).T * (2 * _SCALE / self.start.extent)
+        return Geometry(base + _SCALE * self.distance(values)[:, 0], gradient, self.feature(values))
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
@@ -65,5 +69,5 @@ class SdfField(nn.Module):
             values = self.encoder(self.start.to_box(chunk))[0]
             for layer in self.hidden:
                 values = silu(layer(values), inplace=True)
-            results.append(self.start(chunk)[0] + self.scale * self.distance(values)[:, 0])
+            results.append(self.start(chunk)[0] + _SCALE * self.distance(values)[:, 0])
         return torch.cat(results)

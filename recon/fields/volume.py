@@ -26,14 +26,18 @@ class Volume(nn.Module):
     def positions(self, nodes: Tensor) -> Float[Tensor, "n 3"]:
         """Where the nodes with these flat indices are."""
         _, rows, columns = self.grid.shape
-        return self.lower + self.voxel * torch.stack([nodes // (rows * columns), nodes // columns % rows, nodes % columns], 1)
+        return self.lower + self.voxel * torch.stack(
+            [nodes // (rows * columns), nodes // columns % rows, nodes % columns], 1
+        )
 
     def forward(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, " n"], Float[Tensor, "n 3"]]:
         """The smoothly interpolated distance and its gradient."""
         found = spline(self.grid, (points - self.lower) / self.voxel)
         return found[:, 0] * self.voxel, found[:, 1:]
 
-    def trace(self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float) -> tuple[Tensor, ...]:
+    def trace(
+        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float
+    ) -> tuple[Tensor, ...]:
         """As `kernels.march`, in the scene's units: the hit, the slope there, the pass, and the distance there."""
         hit, slope, nearest, lowest = march(
             self.grid, (origins - self.lower) / self.voxel, directions, depth / float(self.voxel)

@@ -1,5 +1,6 @@
 """Cameras on the device, with a learnable correction to each pose."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -49,13 +50,27 @@ class Rig(nn.Module):
     Turning about the object rather than the camera keeps the six numbers nearly independent of each other.
     """
 
-    def __init__(self, cameras: Cameras) -> None:
+    def __init__(
+        self, unproject: Float[Tensor, "views 3 3"], centres: Float[Tensor, "views 3"], footprint: float
+    ) -> None:
         super().__init__()
-        self.footprint = cameras.footprint
-        unproject = np.linalg.inv(cameras.intrinsics @ cameras.rotations)
-        self.unproject = nn.Buffer(torch.tensor(unproject, dtype=torch.float32))
-        self.centres = nn.Buffer(torch.tensor(cameras.centres, dtype=torch.float32))
-        self.corrections = nn.Parameter(torch.zeros(len(cameras), 6))
+        self.unproject, self.centres, self.footprint = nn.Buffer(unproject), nn.Buffer(centres), footprint
+        self.corrections = nn.Parameter(torch.zeros(len(centres), 6))
+
+    @classmethod
+    def of(cls, cameras: Cameras) -> "Rig":
+        parts = np.linalg.inv(cameras.intrinsics @ cameras.rotations), cameras.centres
+        unproject, centres = (torch.tensor(part, dtype=torch.float32) for part in parts)
+        return cls(unproject, centres, cameras.footprint)
+
+    def given(self) -> Poses:
+        return Poses(self.unproject, self.centres)
+
+    def corrected(self, cameras: Cameras) -> Cameras:
+        """The cameras that this rig was made of, or resized ones, in their corrected poses."""
+        unproject, centres = (part.cpu().double().numpy() for part in self().detach())
+        turns = unproject @ np.linalg.inv(self.unproject.cpu().double().numpy())
+        return replace(cameras, rotations=cameras.rotations @ turns.mT, centres=centres)
 
     def motions(self) -> Float[Tensor, "views 6"]:
         """The corrections less the turn, shift and scaling that all cameras share, so that the given frame holds."""

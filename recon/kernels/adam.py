@@ -1,4 +1,7 @@
-"""Adam that leaves alone every group of eight weights whose gradient is zero, since a step reads little of a table."""
+"""Adam that leaves alone every group of eight weights whose gradient is zero, since a step reads little of a table.
+
+A gradient that is not finite, or whose square would not be, is dropped likewise, so that the weights stay finite.
+"""
 
 from typing import Any
 
@@ -11,14 +14,15 @@ from torch import Tensor
 from recon.kernels.compile import kernel, routine
 from recon.kernels.simd import LANES, WIDTH, absolute, load, splat, sqrt, store, total
 
-_EPSILON = 1e-12
+_EPSILON, _LARGEST = 1e-12, 1e15
 _CHUNK = 512  # groups
 
 
 def adam_twin(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, decay: float) -> None:
     """Update `state` (weights, gradient, mean, mean square) in place, and zero its gradient."""
     weights, gradient, mean, square = state
-    touched = (gradient != 0).any(1, keepdim=True)
+    size = gradient.abs().sum(1, keepdim=True)
+    touched = (size > 0) & (size < _LARGEST)
     mean.copy_(torch.where(touched, mean.lerp(gradient, 1 - momentum), mean))
     square.copy_(torch.where(touched, square.lerp(gradient**2, 1 - decay), square))
     weights -= touched * rate * mean / (square.sqrt() + _EPSILON)
@@ -30,11 +34,13 @@ def _update(state: ndarray, chunk: int, rate: Any, momentum: Any, decay: Any) ->
     size = state.shape[1] * WIDTH
     for at in range(chunk * _CHUNK * WIDTH, min((chunk + 1) * _CHUNK * WIDTH, size), WIDTH):
         gradient = load(state, size + at, LANES)
-        if total(absolute(gradient)) != 0:
+        steepness = total(absolute(gradient))
+        if steepness != 0:
+            store(state, size + at, splat(0, LANES))
+        if 0 < steepness < _LARGEST:
             mean = gradient + (load(state, 2 * size + at, LANES) - gradient) * momentum
             square = load(state, 3 * size + at, LANES) * decay + gradient * gradient * (1 - decay)
             store(state, at, load(state, at, LANES) - mean * rate / (sqrt(square) + _EPSILON))
-            store(state, size + at, splat(0, LANES))
             store(state, 2 * size + at, mean)
             store(state, 3 * size + at, square)
 

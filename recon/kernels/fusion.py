@@ -22,7 +22,9 @@ class Evidence(NamedTuple):
     silhouettes: Float[Tensor, "views height width"]  # the distance to the mask, in pixels, negative inside
 
 
-def fuse_twin(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float) -> Float[Tensor, "4 x y z"]:
+def fuse_twin(
+    evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float
+) -> Float[Tensor, "4 x y z"]:
     """For each node: the sum of the views' distances to their surface, cut off at +-`band` and divided by it; the number
     of views in that sum, which leaves out those where the node is further behind; the second largest distance to a
     silhouette's cone, so that one bad mask cuts nothing off; and the number of views that have the node in frame."""
@@ -49,7 +51,9 @@ def fuse_twin(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, in
 
 
 @routine
-def _fuse_row(evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray, view: int, i: int, j: int) -> None:
+def _fuse_row(
+    evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray, view: int, i: int, j: int
+) -> None:
     (projections, sizes, planes, silhouettes), (stride, mask_stride) = evidence, strides
     p, (width, height, focal), x, y = projections[view], sizes[view], float32(i), float32(j)
     u0, v0 = p[0, 0] * x + p[0, 1] * y + p[0, 3], p[1, 0] * x + p[1, 1] * y + p[1, 3]
@@ -63,7 +67,9 @@ def _fuse_row(evidence: Any, strides: Any, band: Any, out: ndarray, largest: nda
         column = np.uintp(min(int(u / stride + _HALF), planes.shape[2] - 1))
         w, along_u, along_v = planes[view, row, column, 0], planes[view, row, column, 1], planes[view, row, column, 2]
         if w > 0:
-            ahead = _ONE - (w + along_u * (u - float32(column) * stride) + along_v * (v - float32(row) * stride)) * depth
+            ahead = (
+                _ONE - (w + along_u * (u - float32(column) * stride) + along_v * (v - float32(row) * stride)) * depth
+            )
             distance = ahead / math.sqrt(w * w + focal * focal * (along_u * along_u + along_v * along_v))
             if distance > -band and ahead > -2 * band * w:
                 out[0, i, j, k] += min(distance / band, _ONE)

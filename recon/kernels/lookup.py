@@ -77,7 +77,15 @@ def _spread(table: ndarray, corners: Any, u: Any, v: Any, value: Any, along_u: A
 
 @routine
 def _gather_term(
-    plan: PackedPlan, term: int, table: ndarray, basis: ndarray, first: int, end: int, out: Any, lanes: Shape, axes: Shape
+    plan: PackedPlan,
+    term: int,
+    table: ndarray,
+    basis: ndarray,
+    first: int,
+    end: int,
+    out: Any,
+    lanes: Shape,
+    axes: Shape,
 ) -> None:
     features, jacobian = out
     _, part, resolution, column, first_read, end_read, a, b, c = plan.terms[term]
@@ -96,8 +104,12 @@ def _gather_term(
             else:
                 k, w, speed_w = _locate(basis, point, c * functions + projection, resolution)
                 layer = resolution * resolution
-                here, du, dv = _bilinear(table, _corners(node + k * layer, resolution, nodes, channels, start), u, v, lanes)
-                top = _bilinear(table, _corners(node + (k + 1) * layer, resolution, nodes, channels, start), u, v, lanes)
+                here, du, dv = _bilinear(
+                    table, _corners(node + k * layer, resolution, nodes, channels, start), u, v, lanes
+                )
+                top = _bilinear(
+                    table, _corners(node + (k + 1) * layer, resolution, nodes, channels, start), u, v, lanes
+                )
                 along_c += (top[0] - here) * gains * speed_w
                 here, du, dv = here + (top[0] - here) * w, du + (top[1] - du) * w, dv + (top[2] - dv) * w
             value += here * gains
@@ -116,7 +128,15 @@ def _gather_term(
 
 @routine
 def _scatter_term(
-    plan: PackedPlan, term: int, table: ndarray, basis: ndarray, first: int, end: int, out: Any, lanes: Shape, axes: Shape
+    plan: PackedPlan,
+    term: int,
+    table: ndarray,
+    basis: ndarray,
+    first: int,
+    end: int,
+    out: Any,
+    lanes: Shape,
+    axes: Shape,
 ) -> None:
     features, jacobian = out
     _, part, resolution, column, first_read, end_read, a, b, c = plan.terms[term]
@@ -168,7 +188,9 @@ def _gather_block(
 
 
 @kernel
-def _gather(plan: PackedPlan, tables: Any, points: ndarray, basis: ndarray, out: Any, lanes: Shape, axes: Shape) -> None:
+def _gather(
+    plan: PackedPlan, tables: Any, points: ndarray, basis: ndarray, out: Any, lanes: Shape, axes: Shape
+) -> None:
     for block in prange((len(points) + _BLOCK - 1) // _BLOCK):
         _gather_block(plan, tables, points, basis, np.intp(block), out, lanes, axes)
 
@@ -197,7 +219,9 @@ class _Lookup(torch.autograd.Function):
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         # A step touches little of a large table, so add to its gradient in place rather than build a dense one.
         kept = [table.grad if table.is_leaf else None for table in ctx.tables]
-        fresh = [torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)]
+        fresh = [
+            torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)
+        ]
         targets = [new if grad is None else grad for grad, new in zip(kept, fresh, strict=True)]
         _scatter(ctx.plan.packed, arrays(*targets), ctx.basis, arrays(*upstream), *ctx.shapes)
         return None, None, None, *fresh

@@ -89,7 +89,9 @@ class LookupPlan:
             (term.table, term.part, self.resolutions[term.table], term.column, end - len(term.reads), end, *term.axes)
             for term, end in zip(terms, ends, strict=True)
         ]
-        starts = [i for i, term in enumerate(terms) if term.reads and (i == 0 or part_of(terms[i - 1]) != part_of(term))]
+        starts = [
+            i for i, term in enumerate(terms) if term.reads and (i == 0 or part_of(terms[i - 1]) != part_of(term))
+        ]
         return PackedPlan(
             terms=np.array(rows, np.int64),
             waves=np.array([[axis * sine(self.octaves) + f for axis, f in term.waves] for term in terms], np.int64),
@@ -132,7 +134,9 @@ def lookup_twin(
                 value = value + shares.prod(1, keepdim=True) * entry
                 for i, side in enumerate(corner):
                     others = shares[:, [j for j in range(plan.dimensions) if j != i]].prod(1)
-                    slope = slope + unit[axes[i], :, None, None] * ((2 * side - 1) * speed[:, i] * others)[:, None] * entry
+                    slope = (
+                        slope + unit[axes[i], :, None, None] * ((2 * side - 1) * speed[:, i] * others)[:, None] * entry
+                    )
         wave_axes, functions = (list(side) for side in zip(*term.waves, strict=True))
         wave, wave_slope = values[:, wave_axes, functions], unit[:, None, wave_axes] * slopes[:, wave_axes, functions]
         block = torch.cat([(value * wave)[None], slope * wave + value * wave_slope])

@@ -87,14 +87,27 @@ def _sample(pixels: ndarray, start: int, width: int, height: int, x: Any, y: Any
 
 
 @routine
-def _columns(pairs: ndarray, view: int, slot: int, row: int, x: Any, y: Any, planes: ndarray, patch: int, size: Any) -> Any:
+def _columns(
+    pairs: ndarray, view: int, slot: int, row: int, x: Any, y: Any, planes: ndarray, patch: int, size: Any
+) -> Any:
     """One row of the homography from a patch's offsets: its value at the centre, and its steps along u and v."""
-    a, b, c, e = pairs[view, slot, row, 0], pairs[view, slot, row, 1], pairs[view, slot, row, 2], pairs[view, slot, row, 3]
-    return a * x + b * y + c + e * planes[patch, 0], (a + e * planes[patch, 1]) * size, (b + e * planes[patch, 2]) * size
+    a, b, c, e = (
+        pairs[view, slot, row, 0],
+        pairs[view, slot, row, 1],
+        pairs[view, slot, row, 2],
+        pairs[view, slot, row, 3],
+    )
+    return (
+        a * x + b * y + c + e * planes[patch, 0],
+        (a + e * planes[patch, 1]) * size,
+        (b + e * planes[patch, 2]) * size,
+    )
 
 
 @routine
-def _correlate_patch(images: Any, how: Any, patches: Any, geometry: Any, out: Any, scratch: ndarray, patch: int) -> None:
+def _correlate_patch(
+    images: Any, how: Any, patches: Any, geometry: Any, out: Any, scratch: ndarray, patch: int
+) -> None:
     (pixels, layout), (neighbours, offsets, noise), (views, centres, levels, slots) = images, how, patches
     (planes, pairs), (scores, variances, slopes) = geometry, out
     count, view, level = offsets.shape[1], views[patch], levels[patch]

@@ -46,7 +46,9 @@ def _unpack(builder: Any, vector: Any) -> list[Any]:
 def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     width = signature.return_type.width
     return [
-        value if isinstance(kind, Vector) else _pack(builder, [context.cast(builder, value, kind, types.float32)] * width)
+        value
+        if isinstance(kind, Vector)
+        else _pack(builder, [context.cast(builder, value, kind, types.float32)] * width)
         for value, kind in zip(args, signature.args, strict=True)
     ]
 
@@ -130,7 +132,9 @@ def pick(typing: Any, array: Any, start: Any, offsets: Any, first: Any, lanes: A
         for lane in range(len(lanes)):
             at = builder.add(args[3], args[3].type(lane))
             offset = builder.load(_address(context, builder, offsets, args[2], at, ir.IntType(64)))
-            values.append(builder.load(_address(context, builder, array, args[0], builder.add(args[1], offset), _FLOAT)))
+            values.append(
+                builder.load(_address(context, builder, array, args[0], builder.add(args[1], offset), _FLOAT))
+            )
         return _pack(builder, values)
 
     return Vector(len(lanes))(array, types.intp, offsets, types.intp, lanes), emit
@@ -147,7 +151,10 @@ def pixel_pairs(typing: Any, pixels: Any, start: Any, offsets: Any) -> Any:
             at = builder.add(args[1], builder.zext(offset, args[1].type))
             pairs.append(builder.load(_address(context, builder, pixels, args[0], at, _INT), align=2))
         both = _pack(builder, pairs)
-        halves = builder.and_(both, integers([0xFFFF] * offsets.width)), builder.lshr(both, integers([16] * offsets.width))
+        halves = (
+            builder.and_(both, integers([0xFFFF] * offsets.width)),
+            builder.lshr(both, integers([16] * offsets.width)),
+        )
         return context.make_tuple(builder, signature.return_type, [builder.sitofp(h, args[2].type) for h in halves])
 
     return types.UniTuple(offsets, 2)(pixels, types.intp, offsets), emit

@@ -45,7 +45,12 @@ def evaluate_mesh(
         report = {"protocol": "dtu", "scan": number, "culling": culling, **dtu_scores(mesh, scan)}
         errors = scan.errors(mesh.vertices) if error_mesh else None
     else:
-        path = Path(settings.reference).expanduser() if settings.reference else _own_reference(case)
+        path = Path(settings.reference).expanduser() if settings.reference else own_reference(case)
+        if path is None:
+            raise InputError(
+                f"{case or 'The case'} has no truth.npz or reference.ply to score against. "
+                "Set evaluate.reference to a mesh or a cloud, or evaluate.dtu_dir to DTU's ground truth."
+            )
         comparison = _comparison(mesh, read_geometry(path), settings, capture)
         report = {"protocol": "surface", "reference": str(path), "seen_only": settings.seen_only, **comparison.scores()}
         errors = comparison.vertex_errors() if error_mesh else None
@@ -55,14 +60,11 @@ def evaluate_mesh(
     return report
 
 
-def _own_reference(case: Path | None) -> Path:
+def own_reference(case: Path | None) -> Path | None:
     for name in ("truth.npz", "reference.ply"):
         if case is not None and (case / name).is_file():
             return case / name
-    raise InputError(
-        f"{case or 'The case'} has no truth.npz or reference.ply to score against. "
-        "Set evaluate.reference to a mesh or a cloud, or evaluate.dtu_dir to DTU's ground truth."
-    )
+    return None
 
 
 def _comparison(

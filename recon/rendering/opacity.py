@@ -10,7 +10,9 @@ def log_clarity(entering: Float[Tensor, "*shape"], leaving: Float[Tensor, "*shap
     return (logsigmoid(leaving) - logsigmoid(entering)).clamp(max=0)
 
 
-def composite(log_clear: Float[Tensor, "rays sections"]) -> tuple[Float[Tensor, "rays sections"], Float[Tensor, " rays"]]:
+def composite(
+    log_clear: Float[Tensor, "rays sections"],
+) -> tuple[Float[Tensor, "rays sections"], Float[Tensor, " rays"]]:
     """The weights alpha_i * prod_{j<i} (1 - alpha_j), and the log of what passes through every section."""
     through = log_clear.cumsum(1)
     return -log_clear.expm1() * (through - log_clear).exp(), through[:, -1]

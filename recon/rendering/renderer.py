@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from recon.errors import require_ranges
 from recon.fields.colour import ColourField
 from recon.fields.sdf import Geometry, SdfField
 from recon.geometry.rig import Rays
@@ -20,20 +21,38 @@ from recon.rendering.shell import Shell
 
 _REACH = 5.0  # s * S beyond which the weights count as zero
 _FAR = 30.0  # s * S of open space
+_FLATTEST = -0.2  # the slope of S that is assumed along rays that enter more obliquely
 
 
 @dataclass(frozen=True)
 class RendererSettings:
     n_samples: int = 1  # sections where a ray enters the solid
 
+    def __post_init__(self) -> None:
+        require_ranges(self, "model.neus_renderer", n_samples=(1, 128))
+
 
 class Samples(NamedTuple):
     """The sections in use, packed: first the passes, then each entry's in order."""
 
+    rays: int
+    sections: int  # of each entry
     passing: Int[Tensor, " passes"]  # which rays
     entering: Int[Tensor, " entries"]
     points: Float[Tensor, "samples 3"]
     directions: Float[Tensor, "samples 3"]
+
+    def unpack(self, values: Float[Tensor, "samples *shape"], fill: float) -> Float[Tensor, "rays sections *shape"]:
+        """With `fill` in the unused sections."""
+        width = 1 + self.sections
+        entries = self.entering[:, None] * width + torch.arange(1, width, device=values.device)
+        places = torch.cat([self.passing * width, entries.flatten()])
+        dense = values.new_full((self.rays * width, *values.shape[1:]), fill).index_copy(0, places, values)
+        return dense.unflatten(0, (self.rays, width))
+
+    def at_entries(self, values: Float[Tensor, "samples *shape"]) -> Float[Tensor, "entries *shape"]:
+        """The mean over each entry's sections."""
+        return values[len(self.passing) :].unflatten(0, (len(self.entering), self.sections)).mean(1)
 
 
 class Rendering(NamedTuple):
@@ -42,49 +61,48 @@ class Rendering(NamedTuple):
     log_clear: Float[Tensor, " rays"]  # log(1 - opacity)
     normals: Float[Tensor, "samples 3"]
 
+    @property
+    def opacity(self) -> Float[Tensor, " rays"]:
+        return -self.log_clear.expm1()
 
+
+@torch.no_grad()
 def place_samples(
-    field: SdfField, shell: Shell, rays: Rays, sharpness: float, count: int, solid: Bool[Tensor, " rays"] | None = None
+    field: SdfField,
+    shell: Shell,
+    rays: Rays,
+    sharpness: float,
+    settings: RendererSettings,
+    solid: Bool[Tensor, " rays"] | None = None,
 ) -> Samples:
     """Rays known to be `solid` that miss get a section at their pass, however far that is, to draw the surface there."""
-    with torch.no_grad():
-        origins, directions = rays
-        voxel = float(shell.volume.voxel)
-        reach = _REACH / sharpness + voxel / 4
-        hit, slope, nearest, lowest = shell.volume.trace(origins, directions, reach)
-        passes = lowest < reach
-        if solid is not None:
-            passes |= solid & hit.isinf() & nearest.isfinite()
-        passing, entering = passes.nonzero()[:, 0], hit.isfinite().nonzero()[:, 0]
-        hit, slope = hit[entering], slope[entering].clamp(max=-0.2)
-        # The shell is coarser than the field's detail: one Newton step reaches the field's own surface.
-        error = field.sdf(origins[entering] + hit[:, None] * directions[entering])
-        hit -= (error / slope).clamp(-voxel, voxel)
-        quantiles = torch.logit((torch.arange(count, device=hit.device) + 0.5) / count)
-        depths = torch.cat([nearest[passing], (hit[:, None] - quantiles / (sharpness * slope[:, None])).flatten()])
+    (origins, directions), count, voxel = rays, settings.n_samples, float(shell.volume.voxel)
+    reach = _REACH / sharpness + voxel / 4
+    hit, slope, nearest, lowest = shell.volume.trace(origins, directions, reach)
+    passes = lowest < reach
+    if solid is not None:
+        passes |= solid & hit.isinf() & nearest.isfinite()
+    passing, entering = passes.nonzero()[:, 0], hit.isfinite().nonzero()[:, 0]
+    hit, slope = hit[entering], slope[entering].clamp(max=_FLATTEST)
+    # The shell is coarser than the field's detail: one Newton step reaches the field's own surface.
+    error = field.sdf(origins[entering] + hit[:, None] * directions[entering])
+    hit -= (error / slope).clamp(-voxel, voxel)
+    quantiles = torch.logit((torch.arange(count, device=hit.device) + 0.5) / count)
+    depths = torch.cat([nearest[passing], (hit[:, None] - quantiles / (sharpness * slope[:, None])).flatten()])
     owners = torch.cat([passing, entering.repeat_interleave(count)])
     directions = directions.index_select(0, owners)
-    return Samples(passing, entering, origins.index_select(0, owners) + depths[:, None] * directions, directions)
+    points = origins.index_select(0, owners) + depths[:, None] * directions
+    return Samples(len(origins), count, passing, entering, points, directions)
 
 
-def unpack(samples: Samples, values: Float[Tensor, "samples *shape"], rays: int, count: int, fill: float) -> Tensor:
-    """Packed values as [rays, 1 + count, *shape], with `fill` in the unused sections."""
-    entries = samples.entering[:, None] * (1 + count) + torch.arange(1, 1 + count, device=values.device)
-    places = torch.cat([samples.passing * (1 + count), entries.flatten()])
-    dense = values.new_full((rays * (1 + count), *values.shape[1:]), fill).index_copy(0, places, values)
-    return dense.unflatten(0, (rays, 1 + count))
-
-
-def render(
-    field: SdfField, colours: ColourField, samples: Samples, geometry: Geometry, rays: int, count: int, sharpness: float
-) -> Rendering:
+def render(field: SdfField, colours: ColourField, samples: Samples, geometry: Geometry, sharpness: float) -> Rendering:
     logits = geometry.sdf * sharpness
     # A far pass must not underflow, nor lose its gradient.
-    logits = unpack(samples, logits - (logits.detach() - _FAR / 2).clamp(min=0), rays, count, _FAR)
-    passes, entries = logits.split([1, count], 1)
+    logits = samples.unpack(logits - (logits.detach() - _FAR / 2).clamp(min=0), _FAR)
+    passes, entries = logits.split([1, samples.sections], 1)
     between, far = (entries[:, :-1] + entries[:, 1:]) / 2, torch.full_like(passes, _FAR)
     leaving = torch.cat([passes, between, entries[:, -1:] - _REACH], 1)
     weights, log_clear = composite(log_clarity(torch.cat([far, far, between], 1), leaving))
     normals = normalize(geometry.gradient)
-    shown = colours(field.start.to_box(samples.points.detach()), normals, samples.directions.detach(), geometry.feature)
-    return Rendering((weights[..., None] * unpack(samples, shown, rays, count, 0)).sum(1), weights, log_clear, normals)
+    shown = colours(field.start.to_box(samples.points), normals, samples.directions, geometry.feature)
+    return Rendering((weights[..., None] * samples.unpack(shown, 0)).sum(1), weights, log_clear, normals)

@@ -1,39 +1,47 @@
 """A coarse copy of the field that tells rays where its surface is."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from recon.errors import ReconstructionError
 from recon.fields.sdf import SdfField
 from recon.fields.volume import Volume
 
 _NEAR = 1.0  # voxels; these nodes and their neighbours are kept up to date
 
 
+def _fit_nodes(shell: "Shell", state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """A stored shell has its own number of nodes."""
+    shell.nodes = shell.nodes.new_empty(state[f"{prefix}nodes"].shape)
+
+
 class Shell(nn.Module):
     def __init__(self, start: Volume) -> None:
         super().__init__()
         self.volume = Volume(start.grid.clone(), start.lower, start.voxel)
-        self._nodes: Tensor | None = None
-        self.wanted = nn.Buffer(start.grid.abs() < _NEAR)
+        self.nodes = nn.Buffer(self._around_surface())
+        self.register_load_state_dict_pre_hook(_fit_nodes)
 
-    @property
-    def nodes(self) -> Tensor:
-        """The flat indices of the nodes around the surface."""
-        if self._nodes is None:
-            self._nodes = self.wanted.flatten().nonzero()[:, 0]
-        return self._nodes
+    def _around_surface(self) -> Int[Tensor, " nodes"]:
+        """Flat indices."""
+        wanted = self.volume.grid.abs() < _NEAR
+        for axis in range(3):
+            inner = wanted.shape[axis] - 1
+            either = wanted.narrow(axis, 0, inner) | wanted.narrow(axis, 1, inner)
+            wanted.narrow(axis, 0, inner).logical_or_(either)
+            wanted.narrow(axis, 1, inner).logical_or_(either)
+        return wanted.flatten().nonzero()[:, 0]
 
     def refresh(self, field: SdfField, part: int = 0, parts: int = 1) -> None:
         """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to where the surface is."""
         if part == 0:
-            wanted = self.volume.grid.abs() < _NEAR
-            for axis in range(3):
-                inner = wanted.shape[axis] - 1
-                either = wanted.narrow(axis, 0, inner) | wanted.narrow(axis, 1, inner)
-                wanted.narrow(axis, 0, inner).logical_or_(either)
-                wanted.narrow(axis, 1, inner).logical_or_(either)
-            self.wanted, self._nodes = wanted, None
+            self.nodes = self._around_surface()
+            if not len(self.nodes):
+                raise ReconstructionError(
+                    "The surface vanished in training. Likely causes: learning rates that are too high, or masks or "
+                    "cameras that do not match the photos."
+                )
         nodes = self.nodes.tensor_split(parts)[part]
         self.volume.grid.view(-1)[nodes] = field.sdf(self.volume.positions(nodes)) / self.volume.voxel
 

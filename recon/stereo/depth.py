@@ -1,5 +1,7 @@
 """Coarse depth maps by PatchMatch: a slanted plane for each cell of pixels, kept where other photos' maps agree."""
 
+import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +43,9 @@ class DepthMaps:
 class _Search:
     """The best plane so far for each wanted cell of some views."""
 
-    def __init__(self, photos: GreyPhotos, poses: Poses, wanted: Bool[Tensor, "views rows columns"], stride: int, level: int) -> None:
+    def __init__(
+        self, photos: GreyPhotos, poses: Poses, wanted: Bool[Tensor, "views rows columns"], stride: int, level: int
+    ) -> None:
         self.pyramid, self.stride, self.shape = photos.pyramid, stride, wanted.shape
         self.cells = wanted.nonzero()
         views, pixels = self.cells[:, 0], self.cells[:, 1:].flip(1) * float(stride)
@@ -140,15 +144,23 @@ def _adjust(search: _Search, rig: Rig) -> bool:
 
 @torch.no_grad()
 def estimate_depth(
-    capture: Capture, photos: GreyPhotos, rig: Rig, refine_poses: bool, generator: torch.Generator
+    capture: Capture,
+    photos: GreyPhotos,
+    rig: Rig,
+    refine_poses: bool,
+    generator: torch.Generator,
+    deadline: float = math.inf,
 ) -> DepthMaps:
-    """From coarse to fine. With `refine_poses`, cameras that are visibly off are corrected in `rig` on the way."""
+    """From coarse to fine. With `refine_poses`, cameras that are visibly off are corrected in `rig` on the way.
+
+    The finest level is left out if it would end after `deadline`, a `time.monotonic()`.
+    """
     focal = float(np.median(capture.cameras.intrinsics[:, 0, 0]))
     # Without masks, search behind the sphere too: a wall found there shows that the space before it is empty.
     beyond = 1 if capture.masks is not None else 6
     coarser = None
     for level, rounds in zip(range(photos.stereo_level + 1, -1, -1), _ROUNDS, strict=False):
-        stride = 2 ** (level + 1)
+        stride, began = 2 ** (level + 1), time.monotonic()
         search = _Search(photos, rig(), _wanted_cells(capture, rig(), stride), stride, level)
         if coarser is not None:
             views, rows, columns = search.cells.T
@@ -161,6 +173,9 @@ def estimate_depth(
             if not _adjust(search, rig):
                 break
             _improve(search, rounds, focal, generator)
-        coarser = search
+        coarser, now = search, time.monotonic()
+        # The next level takes about three times as long.
+        if level <= photos.stereo_level and now + 3 * (now - began) > deadline:
+            break
     agreed = _agreed(search, photos.neighbours, _TOLERANCE * search.stride / focal)
     return DepthMaps(search.dense(search.planes * agreed[:, None]), search.stride)

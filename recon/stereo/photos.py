@@ -1,7 +1,7 @@
-"""A capture made ready for comparing patches: a grey pyramid, and each photo's neighbours."""
+"""A capture made ready for comparing patches: a pyramid of texture, and each photo's neighbours."""
 
 import math
-import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import cv2
@@ -16,7 +16,9 @@ from recon.kernels.patches import GREY_STEPS, Pyramid
 
 _NEIGHBOURS = 12
 _LEAST_BASELINE = math.radians(6)
-_STEREO_SIZE = 420  # the most pixels across the object, or the photo, at the level where depth maps are made
+_STEREO_SIZE = 420  # the most pixels across the bounds, or the photo, at the finest level searched at every depth
+_SHADING_BLUR = 1.2  # pixels
+_EDGE_KNEE = 0.5  # grey levels; detail beyond this grows with its square root
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,38 @@ def prepare_photos(capture: Capture, device: torch.device) -> GreyPhotos:
     return GreyPhotos(Pyramid(pixels.to(device), layout.to(device)), neighbours.to(device), stereo_level)
 
 
+def _texture(grey: Float[np.ndarray, "h w"], cover: Float[np.ndarray, "h w"] | None) -> Float[np.ndarray, "h w"]:
+    """The finest detail alone, with strong edges softened, in the pyramid's units. `grey` is already times `cover`.
+
+    Shading, highlights and outlines move between views, and would outweigh the faint grain that does not.
+    """
+    shading = cv2.GaussianBlur(grey, (7, 7), _SHADING_BLUR)
+    if cover is not None:
+        shading *= cover / (cv2.GaussianBlur(cover, (7, 7), _SHADING_BLUR) + 1e-4)
+    detail = grey - shading
+    return (detail / np.sqrt(1 + np.abs(detail) / _EDGE_KNEE) + 128) * GREY_STEPS
+
+
 def _pyramid(capture: Capture, levels: int) -> tuple[Tensor, Tensor]:
     sizes = np.stack([-(-capture.cameras.sizes // 2**level) for level in range(levels)])
     areas = sizes.prod(2)
     starts = areas.cumsum().reshape(areas.shape) - areas
     pixels = np.empty(areas.sum(), np.int16)
-    for view, (width, height) in enumerate(capture.cameras.sizes):
+
+    def fill(view: int) -> None:
+        width, height = capture.cameras.sizes[view]
         grey = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.float32)
-        sigma, knee, masked = eval(os.environ.get("HP", "1.2,.5,1"))
-        cover = np.ones_like(grey) if capture.masks is None or not masked else cv2.erode(capture.masks[view, :height, :width], None) / np.float32(255)
-        grey *= cover
+        cover = None
+        if capture.masks is not None:
+            # Pixels on the outline are part background.
+            cover = cv2.erode(capture.masks[view, :height, :width], np.ones((3, 3), np.uint8)) / np.float32(255)
+            grey *= cover
         for start in starts[:, view]:
-            detail = grey - cover * cv2.GaussianBlur(grey, (0, 0), sigma) / (cv2.GaussianBlur(cover, (0, 0), sigma) + 1e-4)
-            detail = detail / np.sqrt(1 + abs(detail) / knee)
-            pixels[start : start + grey.size] = (detail.ravel() + 128).clip(0, 255) * GREY_STEPS
-            grey, cover = cv2.pyrDown(grey), cv2.pyrDown(cover)
+            pixels[start : start + grey.size] = _texture(grey, cover).ravel()
+            grey, cover = cv2.pyrDown(grey), None if cover is None else cv2.pyrDown(cover)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        list(pool.map(fill, range(len(capture))))
     return torch.from_numpy(pixels), torch.from_numpy(np.concatenate([starts[..., None], sizes], 2))
 
 

@@ -33,7 +33,16 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     return torch.from_numpy(distances)
 
 
-def _solid(capture: Capture, poses: Poses, depth: DepthMaps, silhouettes: Tensor, mask_stride: int, lower: np.ndarray, upper: np.ndarray, nodes: int) -> tuple[np.ndarray, float]:
+def _solid(
+    capture: Capture,
+    poses: Poses,
+    depth: DepthMaps,
+    silhouettes: Tensor,
+    mask_stride: int,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    nodes: int,
+) -> tuple[np.ndarray, float]:
     """A grid of about `nodes` values that are negative inside the object, and its spacing."""
     voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
     shape = tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1)
@@ -43,7 +52,10 @@ def _solid(capture: Capture, poses: Poses, depth: DepthMaps, silhouettes: Tensor
     evidence = Evidence(poses.projections @ to_grid, sizes, depth.planes * voxel, silhouettes)
     total, votes, hull, framed = fuse(evidence, shape, (depth.stride, mask_stride), _BAND)
 
-    x, y, z = (torch.from_numpy(axis * voxel + low).to(total) for axis, low in zip(np.indices(shape, sparse=True), lower, strict=True))
+    x, y, z = (
+        torch.from_numpy(axis * voxel + low).to(total)
+        for axis, low in zip(np.indices(shape, sparse=True), lower, strict=True)
+    )
     limit = ((x * x + y * y + z * z).sqrt() - 1) / voxel
     if capture.support is not None:
         a, b, c, d = capture.support.tolist()

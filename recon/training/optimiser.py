@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping
 
-import torch
 from torch import Tensor, nn
 
 from recon.kernels.adam import adam
@@ -31,7 +30,7 @@ class Optimiser:
             adam(state, rates[name], _MOMENTUM, _DECAY)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {name: state[2:].clone() for name, state in self.states.items()}
+        return {name: state[2:].to("cpu", copy=True) for name, state in self.states.items()}
 
     def load_state_dict(self, moments: Mapping[str, Tensor]) -> None:
         for name, state in self.states.items():

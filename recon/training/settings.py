@@ -2,34 +2,61 @@
 
 from dataclasses import dataclass
 
+from recon.errors import InputError, require_ranges
+
 
 @dataclass(frozen=True)
 class TrainSettings:
-    end_iter: int = 400
-    batch_size: int = 4096
-    learning_rate: float = 1e-3
-    table_learning_rate: float = 3e-2
-    colour_learning_rate: float = 5e-3
-    learning_rate_alpha: float = 0.03
-    warm_up: float = 0.03
-    attention_freq: int = 16
-    blur: tuple[float, ...] = (1.5, 0.3)
-    color_weight: float = 1.0
-    igr_weight: float = 0.1
-    mask_weight: float = 0.03
-    patch_weight: float = 1.0
-    smooth_weight: float = 0.02
-    smooth_radius: float = 3.0
-    smooth_knee: float = 0.1
-    smooth_share: float = 0.25
+    end_iter: int | None = None  # steps; null follows rays_per_pixel
+    rays_per_pixel: float = 0.8  # how many rays are drawn for each pixel that shows the object
+    most_steps: int = 2000  # the most that rays_per_pixel leads to
+    batch_size: int = 4096  # rays a step
+    seed: int = 0  # of the weights, the stereo search and the rays
+    learning_rate: float = 3e-3  # of the SDF decoder
+    table_learning_rate: float = 3e-2  # of the planes or grids, and their attention
+    colour_learning_rate: float = 5e-3  # of the colour network and the exposures
+    pose_learning_rate: float = 0.01  # in pixels
+    learning_rate_alpha: float = 0.03  # the share of each rate that is left at the end
+    warm_up: float = 0.03  # the share of training over which the rates rise
+    refine_poses: bool = True  # correct the cameras, in stereo and in training
+    exposure: bool = True  # learn a gain for each photo and channel
+    attention_freq: int = 16  # steps between fresh results of attention
+    blur: tuple[float, float] = (1.5, 0.3)  # NeuS's 1 / s at the start and the end, in pixel widths
+    color_weight: float = 1.0  # of the L1 colour loss
+    igr_weight: float = 0.02  # of the eikonal loss
+    mask_weight: float = 0.03  # of the masks' cross-entropy
+    patch_weight: float = 1.0  # of the multi-view patch loss
+    smooth_weight: float = 0.002  # of the difference between nearby normals
+    patch_views: int = 6  # photos that each patch is compared with
+    hold_out: int = 0  # leave every Nth photo out of training, for evaluate; 0 for none
+    hold_out_first: int = 0  # the first of them
+    save_freq: int = 500  # steps between checkpoints
+    val_freq: int = 500  # between validation images
+    val_mesh_freq: int = 1000  # between preview meshes
+    report_freq: int = 20  # between TensorBoard's points
+    validate_resolution_level: int = 4  # validation images are this many times smaller than the photos
     patch_pixels: int = 24
-    patch_views: int = 5
     patch_noise: float = 0.05
     patch_knee: float = 0.3
-    coarse_end: float = 0.4
+    coarse_end: float = 0.2
     coarse_share: float = 0.0
-    slope_gain: float = 1.0
-    outline: bool = True
-    pose_learning_rate: float = 0.0
     pool: int = 10
-    least_facing: float = 0.2
+    least_facing: float = 0.05
+    smooth_radius: float = 2.0
+    smooth_share: float = 0.25
+
+    def __post_init__(self) -> None:
+        counts = "most_steps attention_freq save_freq val_freq val_mesh_freq report_freq validate_resolution_level"
+        rates = "learning_rate table_learning_rate colour_learning_rate pose_learning_rate learning_rate_alpha warm_up"
+        weights = "color_weight igr_weight mask_weight patch_weight smooth_weight rays_per_pixel"
+        ranges = dict.fromkeys(counts.split(), (1, 1e8)) | dict.fromkeys(rates.split(), (0, 1.0))
+        ranges |= dict.fromkeys(weights.split(), (0, 1e4))
+        ranges |= dict.fromkeys(("end_iter", "hold_out", "hold_out_first"), (0, 1e8))
+        require_ranges(
+            self, "train", batch_size=(16, 2**20), seed=(0, 2**32), blur=(0.01, 100), patch_views=(1, 12), **ranges
+        )
+        if self.hold_out == 1:
+            raise InputError("train.hold_out is 1, which leaves no photo to train on. Give 0, or 2 or more.")
+
+    def held_out(self, views: int) -> range:
+        return range(self.hold_out_first, views, self.hold_out) if self.hold_out else range(0)

@@ -1,0 +1,1 @@
+"""Flags and a conf, to settings, to one function a mode."""

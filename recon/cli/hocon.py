@@ -1,0 +1,99 @@
+"""Reading HOCON confs, without the network and without passing over a missing include."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from unittest.mock import patch
+
+from configargparse import ConfigFileParser
+from pyhocon import ConfigFactory
+from pyhocon.exceptions import ConfigException
+from pyparsing import ParseBaseException
+
+from recon.errors import InputError
+
+_PACKAGE = Path(__file__).parents[1]
+# An installed package holds its confs; a checkout has them beside it.
+PACKAGED = next(folder for folder in (_PACKAGE / "confs", _PACKAGE.parent / "confs") if folder.is_dir())
+_LARGEST_BYTES = 1 << 18
+
+
+def find_conf(name: str | Path) -> Path:
+    """A file, or else one of the packaged confs: `fast`, `fast.conf` and `confs/fast.conf` are the same."""
+    given = Path(name).expanduser()
+    inside = Path(*given.parts[1:]) if given.parts[:1] == ("confs",) else given
+    for path in (given, PACKAGED / inside, PACKAGED / f"{inside}.conf"):
+        if path.is_file():
+            return path
+    packaged = ", ".join(sorted(path.stem for path in PACKAGED.glob("*.conf")))
+    raise InputError(f"The conf {name} was not found. Give a file, or one of: {packaged}.")
+
+
+def _parse_file(filename: str, *_: Any, required: bool = True, **options: Any) -> Any:
+    path = Path(filename)
+    if not path.is_file():
+        path = find_conf(path.name)
+    if path.stat().st_size > _LARGEST_BYTES:
+        raise InputError(f"{path} is over {_LARGEST_BYTES // 1024} KiB, too large for a conf. Check the name.")
+    return ConfigFactory.parse_string(path.read_text("utf-8-sig"), str(path.parent), **options)
+
+
+def _refuse(url: str, *_: Any, **__: Any) -> None:
+    raise InputError(f"A conf may include only local files, not {url}. Save it, and include the file.")
+
+
+@contextmanager
+def _reading(source: object) -> Iterator[None]:
+    # pyhocon's parser calls these by name for each include, so a subclass could not replace them.
+    with (
+        patch.multiple(ConfigFactory, parse_file=_parse_file, parse_URL=_refuse),
+        patch("pyhocon.config_parser.ConfigParser.resolve_package_path", _refuse),
+    ):
+        try:
+            yield
+        except RecursionError as error:
+            raise InputError(f"{source} includes itself, or nests too deeply. Break the loop.") from error
+        except (ConfigException, ParseBaseException, UnicodeError, OSError) as error:
+            raise InputError(f"{source} cannot be read as HOCON in UTF-8: {error}. Correct it.") from error
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+def read_conf(path: Path) -> dict[str, Any]:
+    """The conf's values by dotted key."""
+    with _reading(path):
+        return _flatten(_parse_file(str(path)).as_plain_ordered_dict())
+
+
+def read_assignment(text: str) -> tuple[str, Any]:
+    """KEY=VALUE. Lists and null are read as HOCON; anything else stays text until its key's type is known."""
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not key:
+        raise InputError(f"--set {text} is not of the form KEY=VALUE. An example is train.batch_size=2048.")
+    if not (value.startswith(("[", '"')) or value.lower() == "null"):
+        return key, value
+    with _reading(f"--set {text}"):
+        return key, ConfigFactory.parse_string(f"value = {value}").as_plain_ordered_dict()["value"]
+
+
+def conf_parser(flags: Collection[str]) -> type[ConfigFileParser]:
+    """For configargparse: a conf's top-level keys may give `flags`, and the others arrive as JSON in `entries`."""
+
+    class HoconParser(ConfigFileParser):
+        def get_syntax_description(self) -> str:
+            return "Confs are HOCON."
+
+        def parse(self, stream: IO[str]) -> dict[str, Any]:
+            entries = read_conf(Path(stream.name))
+            given = {flag: entries.pop(flag) for flag in flags if entries.get(flag) is not None}
+            texts = {flag: value if isinstance(value, list) else str(value) for flag, value in given.items()}
+            return {**texts, "entries": json.dumps(entries, default=str)}
+
+    return HoconParser

@@ -1,0 +1,47 @@
+"""Writing a model's images, films and meshes under NeuS's names."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from recon.errors import InputError
+from recon.experiment.folder import Folder
+from recon.files import atomic_path, write_bytes
+from recon.geometry.cameras import Cameras
+from recon.training.model import Model
+from recon.training.pictures import Comparison, draw, path_between, to_bytes
+
+_FRAMES, _FRAMES_A_SECOND = 60, 30
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
+
+
+def _write_png(path: Path, image: UInt8[np.ndarray, "height width 3"]) -> None:
+    write_bytes(path, cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())
+
+
+def write_validation(folder: Folder, step: int, view: int, comparison: Comparison) -> list[Path]:
+    """The render above the photo, and the normals."""
+    paths = [folder.root / kind / f"{step:08d}_0_{view}.png" for kind in ("validations_fine", "normals")]
+    _write_png(paths[0], np.vstack([comparison.render, comparison.photo]))
+    _write_png(paths[1], comparison.normals)
+    return paths
+
+
+def write_film(path: Path, model: Model, cameras: Cameras, first: int, last: int) -> None:
+    """From one camera to another and back."""
+    frames = [to_bytes(draw(model, camera).colours) for camera in path_between(cameras, first, last, _FRAMES)]
+    with atomic_path(path) as temporary:
+        size = frames[0].shape[1::-1]
+        film = cv2.VideoWriter(str(temporary), cv2.VideoWriter.fourcc(*"mp4v"), _FRAMES_A_SECOND, size)
+        if not film.isOpened():
+            raise InputError(f"{path} cannot be written. Lower --image_resolution, or choose another folder.")
+        for frame in frames + frames[::-1]:
+            film.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+        film.release()

@@ -1,0 +1,1 @@
+"""Showing how a run goes: the terminal, TensorBoard and the report."""

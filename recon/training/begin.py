@@ -1,0 +1,26 @@
+"""An untrained model whose surface is the one that stereo finds."""
+
+import math
+
+import torch
+
+from recon.capture.capture import Capture
+from recon.geometry.rig import Rig
+from recon.stereo.depth import estimate_depth
+from recon.stereo.photos import GreyPhotos
+from recon.stereo.start import starting_surface
+from recon.training.model import Frame, Model, ModelSettings
+from recon.training.settings import TrainSettings
+
+
+def begin(
+    capture: Capture, photos: GreyPhotos, settings: ModelSettings, train: TrainSettings, deadline: float = math.inf
+) -> Model:
+    """On the device that `photos` are on. Stereo stays coarser if it would pass `deadline`, a `time.monotonic()`."""
+    device = photos.neighbours.device
+    rig, generator = Rig.of(capture.cameras).to(device), torch.Generator(device).manual_seed(train.seed)
+    depth = estimate_depth(capture, photos, rig, train.refine_poses, generator, deadline)
+    start = starting_surface(capture, rig().detach(), depth, settings.start_resolution**3)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(train.seed)
+        return Model(settings, start, rig, Frame(capture.names, capture.to_world, capture.support)).to(device)

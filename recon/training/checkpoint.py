@@ -1,0 +1,74 @@
+"""Checkpoints: plain tensors, numbers and text, which load without running any code."""
+
+import pickle
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+
+from recon.errors import InputError
+from recon.fields.volume import Volume
+from recon.files import atomic_path
+from recon.geometry.rig import Rig
+from recon.training.model import Frame, Model, ModelSettings
+
+FORMAT_VERSION = 1
+
+
+class DamagedCheckpointError(InputError):
+    """A file that is not a whole checkpoint, so that an older one may stand in for it."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    training: dict[str, Any]  # `Trainer.state_dict()`
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    model, frame = checkpoint.model, checkpoint.model.frame
+    stored = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(model.settings),
+        "names": list(frame.names),
+        "to_world": frame.to_world.tolist(),
+        "support": None if frame.support is None else frame.support.tolist(),
+        "footprint": model.rig.footprint,
+        "sharpness": model.sharpness,
+        # Copies, because a view would bring the optimiser's whole buffer with it.
+        "weights": {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()},
+        "training": checkpoint.training,
+    }
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        torch.save(stored, file)
+
+
+def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoint:
+    try:
+        # torch.load does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum is wrong")
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+        cause = "it holds more than tensors" if isinstance(error, pickle.UnpicklingError) else error
+        raise DamagedCheckpointError(f"{path} is not a whole checkpoint ({cause}). Use another.") from error
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if version is None:
+        raise InputError(f"{path} was not written by recon, whose model differs from NeuS's. Train the case again.")
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this recon reads {FORMAT_VERSION}. Upgrade recon.")
+    weights, support = stored["weights"], stored["support"]
+    model = Model(
+        TypeAdapter(ModelSettings).validate_python(stored["settings"]),
+        Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),
+        Rig(weights["rig.unproject"], weights["rig.centres"], stored["footprint"]),
+        Frame(tuple(stored["names"]), np.array(stored["to_world"]), None if support is None else np.array(support)),
+    )
+    model.load_state_dict(weights)
+    model.sharpness = stored["sharpness"]
+    return Checkpoint(model.to(device), stored["training"])

@@ -1,0 +1,48 @@
+"""How far along training is, and what follows from that."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from recon.training.settings import TrainSettings
+
+_FEWEST_STEPS = 250
+
+
+def planned_steps(settings: TrainSettings, covered_pixels: int) -> int:
+    """`end_iter`, or else as many steps as the pixels that show the object are worth."""
+    if settings.end_iter is not None:
+        return settings.end_iter
+    worth = round(settings.rays_per_pixel * covered_pixels / settings.batch_size)
+    return min(max(worth, _FEWEST_STEPS), settings.most_steps)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Training ends at `steps` or at `deadline`, a `time.monotonic()`, whichever is first."""
+
+    steps: float = math.inf
+    deadline: float = math.inf
+    resumed_at: float = 0.0  # the progress already made when the clock started
+    began: float = field(default_factory=time.monotonic)
+
+    def progress(self, step: int) -> float:
+        """From 0 to 1."""
+        by_steps = step / self.steps if self.steps else 1.0
+        if self.deadline == math.inf:
+            return min(1.0, by_steps)
+        allowed = self.deadline - self.began
+        spent = (time.monotonic() - self.began) / allowed if allowed > 0 else 1.0
+        return min(1.0, max(by_steps, self.resumed_at + (1 - self.resumed_at) * spent))
+
+
+def learning_factor(settings: TrainSettings, progress: float) -> float:
+    """NeuS's schedule: a linear warm-up, and a cosine down to `learning_rate_alpha`."""
+    warmth = min(1.0, (progress + 1e-3) / max(settings.warm_up, 1e-3))
+    return warmth * (1 - (1 - settings.learning_rate_alpha) * math.sin(math.pi * progress / 2) ** 2)
+
+
+def blur(settings: TrainSettings, progress: float) -> float:
+    """1 / s in pixel widths. It falls geometrically over the first two thirds."""
+    first, last = settings.blur
+    return first * (last / first) ** min(1, progress * 1.5)
