@@ -6,6 +6,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from recon.mesh.march import Faces, Points
 from recon.mesh.ply import vertex_colours
 
 _FACES_AT_ONCE = 1 << 16
@@ -16,33 +17,41 @@ def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.T
     vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
     if not len(faces):
         return mesh
-    count, labels = label_pieces(faces, len(vertices))
-    face_labels = labels[faces[:, 0]]
-    volumes = np.bincount(face_labels, cone_volumes(vertices, faces), count)
+    labels, volumes = _pieces(vertices, faces)
     keep = (volumes > 0) & (volumes >= min_share * volumes.max())
     # Only a void can hold a piece, and only a smaller one.
     for void in np.flatnonzero(-volumes > volumes[keep].min(initial=np.inf)):
-        walls = vertices[faces[face_labels == void]]
+        walls = vertices[faces[labels[faces[:, 0]] == void]]
         for piece in np.flatnonzero(keep & (volumes < -volumes[void])):
             keep[piece] = abs(_winding_number(walls, vertices[np.argmax(labels == piece)])) < 0.5
     return mesh if keep.all() else _with_vertices(mesh, keep[labels])
 
 
-def label_pieces(faces: Int[np.ndarray, "faces 3"], vertex_count: int) -> tuple[int, Int[np.ndarray, " vertices"]]:
+def largest_piece(vertices: Points, faces: Faces) -> tuple[Points, Faces, Float[np.ndarray, " pieces"]]:
+    """That piece of a closed mesh, and the signed volumes of all its pieces."""
+    labels, volumes = _pieces(vertices, faces)
+    keep = labels == volumes.argmax()
+    return vertices[keep], _faces_among(faces, keep), volumes
+
+
+def _pieces(vertices: Points, faces: Faces) -> tuple[Int[np.ndarray, " vertices"], Float[np.ndarray, " pieces"]]:
+    count, labels = label_pieces(faces, len(vertices))
+    return labels, np.bincount(labels[faces[:, 0]], cone_volumes(vertices, faces), count)
+
+
+def label_pieces(faces: Faces, vertex_count: int) -> tuple[int, Int[np.ndarray, " vertices"]]:
     """The number of connected pieces, and the one that each vertex is in."""
     corners = faces.astype(np.int32)
     links = (np.ones(2 * len(faces), bool), (corners[:, :2].ravel(), corners[:, 1:].ravel()))
     return connected_components(coo_array(links, shape=(vertex_count, vertex_count)), directed=False)
 
 
-def faces_among(faces: Int[np.ndarray, "faces 3"], keep: Bool[np.ndarray, " vertices"]) -> Int[np.ndarray, "kept 3"]:
+def _faces_among(faces: Faces, keep: Bool[np.ndarray, " vertices"]) -> Faces:
     """The faces of the pieces whose vertices are kept, renumbered."""
     return (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
 
 
-def cone_volumes(
-    vertices: Float[np.ndarray, "vertices 3"], faces: Int[np.ndarray, "faces 3"]
-) -> Float[np.ndarray, " faces"]:
+def cone_volumes(vertices: Points, faces: Faces) -> Float[np.ndarray, " faces"]:
     """The signed volume between each face and the first vertex. Over a closed piece they sum to its volume."""
     x, y, z = np.ascontiguousarray((vertices - vertices[0]).T)
     volumes = np.empty(len(faces))
@@ -66,7 +75,7 @@ def _with_vertices(mesh: trimesh.Trimesh, keep: Bool[np.ndarray, " vertices"]) -
     colours = vertex_colours(mesh)
     return trimesh.Trimesh(
         np.asarray(mesh.vertices)[keep],
-        faces_among(np.asarray(mesh.faces), keep),
+        _faces_among(np.asarray(mesh.faces), keep),
         vertex_colors=None if colours is None else colours[keep],
         process=False,
     )

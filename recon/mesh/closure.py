@@ -17,7 +17,7 @@ from recon.mesh.visibility import Sight
 _KEPT, _REPLACED, BACKING = 1.2, 2.7, 5
 _BLURS = (1.6, 4.0)  # in cells, next to the seen surface and far from it
 _ROUNDING = 0.35
-_GLIMPSE = 0.005  # of the seen surface
+_GLIMPSE = 0.002  # of the seen surface
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from recon.mesh.solid import Solid, build_solid
 from recon.mesh.triangles import bounds
 
 PRINT_SUFFIXES, SCREEN_SUFFIXES = (".stl", ".3mf"), (".glb", ".obj")
-_PRINT_FACES, _SCREEN_FACES = 1_000_000, 40_000
+# A print that is over the slicers' limit goes well under it, because that takes less time.
+_PRINT_FACES, _REDUCED_FACES, _SCREEN_FACES = 1_000_000, 400_000, 40_000
 # Z up with the front on -Y, in millimetres, to Y up with the front on +Z, in metres.
 _TO_GLTF = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1000]]) / 1000
 _WALL_COSINE = 0.7
@@ -57,7 +58,8 @@ def _for_printer(
     mesh: trimesh.Trimesh, capture: Capture, output: Path, sizing: Sizing, settings: ExportSettings
 ) -> ExportReport:
     solid = build_solid(mesh, capture, sizing, settings)
-    vertices, faces = simplify(solid.vertices, solid.faces, settings.max_faces or _PRINT_FACES)
+    default_faces = _PRINT_FACES if len(solid.faces) <= _PRINT_FACES else _REDUCED_FACES
+    vertices, faces = simplify(solid.vertices, solid.faces, settings.max_faces or default_faces)
     to_file = _onto_bed(vertices, np.eye(3), solid.millimetres, sizing.height_mm)
     placed = transform_points(vertices, to_file)
     printing = assess(placed, faces, transform_points(solid.drains, to_file), solid.pedestal_mm, settings)

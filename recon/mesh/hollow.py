@@ -14,6 +14,7 @@ from recon.mesh.triangles import bounds
 _SEARCH_CELLS = 96
 # Cavities smaller than this share of the largest save too little to be worth two holes, and stay solid.
 _LEAST_CAVITY = 0.1
+_BLOCKED = 100  # a drain goes up to this many diameters higher to find a clear mouth
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,17 @@ def plan_cavity(field: PointField, lattice: Lattice, surface: Points, wall: floa
     for label in 1 + np.flatnonzero(sizes >= _LEAST_CAVITY * sizes.max(initial=0)):
         rim = np.flatnonzero((labels == label) & np.isfinite(depths))
         if len(rim):
-            drains += _two_drains(points[rim], tree.data[nearest[rim]], drain)
+            drains += _two_drains(points[rim], tree.data[nearest[rim]], tree, drain)
     return Cavity(tree, wall, tuple(drains))
 
 
-def _two_drains(starts: Points, mouths: Points, diameter: float) -> list[Drain]:
+def _two_drains(starts: Points, mouths: Points, surface: KDTree, diameter: float) -> list[Drain]:
     """Low, pointing down, and well apart, so that air can enter one as resin leaves the other."""
     lengths = np.linalg.norm(mouths - starts, axis=1)
-    costs = mouths[:, 2] + lengths + 2 * diameter * (mouths[:, 2] - starts[:, 2]) / lengths
+    directions = (mouths - starts) / lengths[:, None]
+    # A bore runs on past its mouth, and would cut into any part that stands before it.
+    room = surface.query(mouths + diameter * directions, distance_upper_bound=0.9 * diameter, workers=-1)[0]
+    costs = mouths[:, 2] + lengths + 2 * diameter * directions[:, 2] + np.isfinite(room) * _BLOCKED * diameter
     first = int(np.argmin(costs))
     gaps = np.linalg.norm(mouths - mouths[first], axis=1)
     second = int(np.argmin(np.where(gaps >= min(4 * diameter, gaps.max()), costs, np.inf)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from trimesh import transform_points
 
 from recon.capture.capture import Capture
@@ -17,11 +17,10 @@ from recon.mesh.visibility import Sight
 
 Vector = Float[np.ndarray, " 3"]
 
-_SURVEY_CELLS = 128
+_SURVEY_CELLS = (128, 256)  # for a coarse mesh and a fine one; gaps of under five cells are not seen through
 # In radii of the bounding sphere: how far a reconstructed table strays from its plane.
 _TABLE_ROUGHNESS = 0.015
 _LEVEL_COSINE = 0.9
-_ON_BOUNDS = 0.95
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,8 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
         raise InputError("The mesh is empty or has vertices that are not finite. Train again, or check mesh.ply.")
     from_world = np.linalg.inv(capture.to_world)
     vertices = transform_points(world_vertices, from_world)
-    scan = Scan.of(vertices, faces, Lattice.over(*bounds(vertices), _SURVEY_CELLS))
+    cells = int(np.clip(np.sqrt(len(faces)) / 2, *_SURVEY_CELLS))
+    scan = Scan.of(vertices, faces, Lattice.over(*bounds(vertices), cells))
     if not len(scan.keys) or scan.open_share > 0.002:
         raise InputError("The mesh is not closed, so it has no inside. Export a mesh.ply as training wrote it.")
     if scan.inside_after.mean() < 0.25:
@@ -52,13 +52,8 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     seen = sight.sees_surface(scan.points, scan.normals)
     if seen.mean() < 0.01:
         raise InputError("The cameras see next to nothing of the mesh. Use the case that the mesh was trained on.")
-    # Where the bounding sphere cuts through a table, the cut is in view but is no surface of the scene.
-    seen &= (np.vecdot(scan.points, scan.normals) < _ON_BOUNDS) | (np.linalg.norm(scan.points, axis=1) > 2 - _ON_BOUNDS)
-    points, normals, areas = scan.points[seen], scan.normals[seen], scan.areas[seen]
+    points, normals, support = scan.points[seen], scan.normals[seen], capture.support
 
-    support = capture.support
-    if support is None and capture.masks is None:
-        support = _find_table(points, normals, areas)
     up = capture.up if capture.up is not None else _camera_up(capture.cameras) if support is None else support[:3]
     turn = upright_axes(up if support is None else support[:3], capture.cameras.centres.mean(axis=0))
     points, normals, vertices = (array @ turn.T for array in (points, normals, vertices))
@@ -66,6 +61,8 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
 
     if support is None:
         floor = float(np.quantile(points[:, 2], 0.0005))
+    elif capture.masks is not None:
+        floor = -support[3]
     else:
         floor = _table_top(points[:, 2], normals[:, 2], -support[3])
     floor = max(floor, vertices[:, 2].min())
@@ -94,30 +91,6 @@ def _turned(cameras: Cameras, turn: Float[np.ndarray, "3 3"]) -> Cameras:
 def _camera_up(cameras: Cameras) -> Vector:
     """The mean of the photos' upward directions; the side that the cameras are on, if those cancel."""
     return unit(-cameras.rotations[:, 1].mean(axis=0) + 0.01 * unit(cameras.centres.mean(axis=0)))
-
-
-def _find_table(points: Points, normals: Points, areas: Float[np.ndarray, " points"]) -> Float[np.ndarray, " 4"] | None:
-    """A wide, flat part of the seen surface that runs out to the bounding sphere and has nothing seen behind it."""
-
-    def on_plane(normal: Vector, point: Vector) -> Bool[np.ndarray, " points"]:
-        return (np.abs(points @ normal - point @ normal) < _TABLE_ROUGHNESS) & (normals @ normal > _LEVEL_COSINE)
-
-    at_rim = np.linalg.norm(points, axis=1) > 0.85
-    if not at_rim.any():
-        return None
-    tries = np.random.default_rng(0).choice(np.flatnonzero(at_rim), 100)
-    flat = max((on_plane(normals[row], points[row]) for row in tries), key=np.count_nonzero)
-    for _ in range(3):
-        if flat.sum() < 10:
-            return None
-        centre = points[flat].mean(axis=0)
-        normal = np.linalg.eigh(np.cov(points[flat].T))[1][:, 0]
-        normal *= np.sign(normal @ normals[flat].mean(axis=0))
-        flat = on_plane(normal, centre)
-    heights = (points - centre) @ normal
-    behind, before = (areas[side * heights > 3 * _TABLE_ROUGHNESS].sum() for side in (-1, 1))
-    is_table = areas[flat & at_rim].sum() > 0.05 and behind < 0.5 * areas[flat].sum() and before > 5 * behind + 0.02
-    return np.r_[normal, -normal @ centre] if is_table else None
 
 
 def _table_top(heights: Float[np.ndarray, " points"], rises: Float[np.ndarray, " points"], plane: float) -> float:

@@ -109,9 +109,11 @@ class Scan:
         first = np.flatnonzero(self.inside_after)
         near, far = self.normals[first], self.normals[first + 1]
         chords = (self.keys[first + 1] - self.keys[first]) * self.lattice.spacing
-        # Along the normal the wall is thinner than along the line. A line that grazes a thick part meets it at a slant.
+        # Along the normal the wall is thinner than along the line.
         slants = np.abs(unit(near - far)[np.arange(len(first)), self.axes[first]])
-        return first[(chords * slants < thickness) & (np.vecdot(near, far) < -0.7) & (slants > _SQUARELY)]
+        # The largest ball that touches both sides, so that a rod measures its diameter wherever it is hit.
+        is_thin = 2 * chords * slants < thickness * np.linalg.norm(near - far, axis=1)
+        return first[is_thin & (np.vecdot(near, far) < -0.7) & (slants > _SQUARELY)]
 
     def thin_share(self, thickness: float) -> float:
         """The share of the surface that is on such walls."""

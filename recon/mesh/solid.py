@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
-from recon.mesh.clean import cone_volumes, faces_among, label_pieces
+from recon.mesh.clean import largest_piece
 from recon.mesh.closure import BACKING, Closure, close_unseen
 from recon.mesh.footing import Footing, choose_footing
 from recon.mesh.hollow import Cavity, plan_cavity
@@ -81,10 +81,10 @@ def build_solid(mesh: trimesh.Trimesh, capture: Capture, sizing: Sizing, setting
     placement = place(np.asarray(mesh.vertices), faces, capture)
     body = _body(placement, faces, sizing, settings)
     base, top = body.footing.base, body.footing.top
-    pedestal_mm = settings.pedestal_mm
-    if pedestal_mm is None:
+    pedestal_mm = 0.0
+    if _has_pedestal(body.footing, settings):
         height_mm = sizing.millimetres(top - base) * (top - base)
-        pedestal_mm = 0 if body.footing.is_steady else min(_PEDESTAL_MM, round(height_mm / 10, 1))
+        pedestal_mm = settings.pedestal_mm or min(_PEDESTAL_MM, round(height_mm / 10, 1))
 
     # Walls and the pedestal are in millimetres, so they are made again if the height turns out otherwise than thought.
     millimetres = sizing.millimetres(top - base, pedestal_mm)
@@ -95,7 +95,8 @@ def build_solid(mesh: trimesh.Trimesh, capture: Capture, sizing: Sizing, setting
         thought, millimetres = millimetres, sizing.millimetres(vertices[:, 2].max() - base, pedestal_mm)
         if abs(millimetres / thought - 1) < 0.02 or not (wall or pedestal_mm):
             break
-    seen, drains = _seen_share(vertices, solid_faces, placement.sight), np.empty((0, 3))
+    on_object = vertices[solid_faces[:, 0], 2] > (base + lattice.spacing if pedestal_mm else -np.inf)
+    seen, drains = _seen_share(vertices, solid_faces[on_object], placement.sight), np.empty((0, 3))
     if settings.hollow_mm is not None:
         cavity = _cavity(field, lattice, vertices, millimetres, settings.hollow_mm, settings.drain_mm)
         vertices, solid_faces = _surface(lambda at: cavity.carve(at, field(at)), lattice, body, vertices)
@@ -115,9 +116,12 @@ def _body(placement: Placement, faces: Faces, sizing: Sizing, settings: ExportSe
     closure = close_unseen(coarse, seen, placement.sight)
     centre, top = _centre_and_top(closure)
 
-    spacing = _spacing(closure, len(faces), sizing.millimetres(top - lower[2]), settings)
+    def footing_on(scan: Scan) -> Footing:
+        return choose_footing(lambda at: closure.blend(at, scan.signed_distance(at)), scan.lattice, centre, top)
+
+    spacing = _spacing(closure, footing_on(coarse), len(faces), sizing, settings)
     scan = Scan.of(placement.vertices, faces, Lattice.from_corner(lower, upper, spacing))
-    footing = choose_footing(lambda at: closure.blend(at, scan.signed_distance(at)), scan.lattice, centre, top)
+    footing = footing_on(scan)
     kept = (closure.weight(scan.points) < 0.5) & _in_box(scan.points, np.r_[lower[:2], footing.base], upper)
     return _Body(scan, closure, kept, footing)
 
@@ -126,11 +130,17 @@ def _in_box(points: Points, lower: Vector, upper: Vector) -> Bool[np.ndarray, " 
     return np.asarray(((points > lower) & (points < upper)).all(axis=1))
 
 
-def _spacing(closure: Closure, mesh_faces: int, millimetres: float, settings: ExportSettings) -> float:
+def _has_pedestal(footing: Footing, settings: ExportSettings) -> bool:
+    return not footing.is_steady if settings.pedestal_mm is None else settings.pedestal_mm > 0
+
+
+def _spacing(closure: Closure, footing: Footing, mesh_faces: int, sizing: Sizing, settings: ExportSettings) -> float:
     """The cell size that spends the budget of faces, and at which a hollow's wall is two cells or more."""
-    cell = closure.lattice.spacing
+    cell, millimetres = closure.lattice.spacing, sizing.millimetres(footing.top - footing.base)
     # A solid's marching-cubes faces are twice its crossings.
     coarse_faces = 2 * sum(np.count_nonzero(np.diff(closure.solid, axis=axis)) for axis in range(3))
+    if _has_pedestal(footing, settings):
+        coarse_faces += 4 * np.pi * (footing.pedestal_radius / cell) ** 2
     finest = cell * max(np.sqrt(coarse_faces / settings.grid_faces), _CLOSURE_CELLS / _MOST_CELLS)
     # More than twice the mesh's own faces would add no detail.
     spacing = finest * np.sqrt(np.clip(settings.grid_faces / (2 * mesh_faces), 1, 10))
@@ -162,9 +172,11 @@ def _outer_field(body: _Body, wall: float, pedestal: float) -> tuple[PointField,
     # A wall thinner than a cell would slip between the nodes, so it is thickened in any case.
     thin = scan.thin_walls(max(wall, spacing))
     thin = thin[body.kept[thin] | body.kept[thin + 1]]
-    middles = KDTree((scan.points[thin] + scan.points[thin + 1]) / 2, balanced_tree=False)
+    centres = (scan.points[thin] + scan.points[thin + 1]) / 2
+    centres[:, 2] = np.maximum(centres[:, 2], footing.base + wall / 2)  # a wall on the bed can only grow upward
+    middles = KDTree(centres, balanced_tree=False)
     # Balls on middles a cell apart leave dimples between them; this radius keeps the wall's thickness there too.
-    radius = np.hypot(wall / 2, 0.85 * spacing)
+    radius = np.hypot(0.52 * wall, 0.85 * spacing)
 
     def field(points: Points) -> Float[np.ndarray, " points"]:
         balls = middles.query(points, distance_upper_bound=radius + 2 * spacing)[0] - radius
@@ -202,12 +214,10 @@ def _surface(field: PointField, lattice: Lattice, body: _Body, near: Points | No
     if not len(faces):
         raise InputError("Nothing is left of the mesh above its base. Check the run's mesh.ply.")
     vertices = np.clip(vertices, *lattice.box)
-    count, labels = label_pieces(faces, len(vertices))
-    volumes = np.bincount(labels[faces[:, 0]], cone_volumes(vertices, faces), count)
+    vertices, faces, volumes = largest_piece(vertices, faces)
     if (lost := 1 - volumes.max() / volumes[volumes > 0].sum()) > 0.02:
         logger.warning("Loose pieces with %.0f%% of the volume were left out; a pedestal may join them.", 100 * lost)
-    keep = labels == volumes.argmax()
-    return vertices[keep], faces_among(faces, keep)
+    return vertices, faces
 
 
 def _seen_share(vertices: Points, faces: Faces, sight: Sight) -> float:

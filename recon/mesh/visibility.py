@@ -14,7 +14,7 @@ from recon.mesh.triangles import unit
 # A depth map's pixel spans this many cells, so that none falls between the samples.
 _PIXEL_CELLS = 1.5
 _MOST_VIEWS = 100
-_GRAZING_COSINE = 0.15
+_GRAZING_COSINE = 0.08
 
 
 @dataclass(frozen=True)

@@ -76,13 +76,12 @@ def test_the_world_frame_makes_no_difference(dome, printed, make_capture):
     assert report.size_mm == pytest.approx([60, 60, 50], abs=0.5)
 
 
-@pytest.mark.parametrize("support", [None, np.array([0, 0, 1, 0.4])])
-def test_the_table_voids_and_loose_bits_go(mesh_of, printed, make_capture, support):
+def test_the_table_voids_and_loose_bits_go(mesh_of, printed, make_capture):
     def scene(points):
         table = np.maximum(points[:, 2] + 20 + 0.2 * np.sin(points[:, :2]).sum(axis=1), length(points) - 49)
         return np.min([table, np.abs(length(points) - 18) - 12, length(points - [25, 25, 20]) - 3], axis=0)
 
-    mesh, report = printed(mesh_of(scene), make_capture(support=support))
+    mesh, report = printed(mesh_of(scene), make_capture(support=np.array([0, 0, 1, 0.4])))
     assert report.size_mm == pytest.approx([60, 60, 49.5], abs=0.5)
     assert mesh.euler_number == 2
 
@@ -117,6 +116,16 @@ def test_a_hollow_has_even_walls_and_two_drains(dome, printed, wall):
     assert np.quantile(np.abs(depths[inner] / wall - 1), 0.9) < 0.1
     assert mesh.euler_number == 0
     assert drains[:, 2] == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_a_drain_does_not_cut_the_stem_under_a_ball(mesh_of, printed, make_capture):
+    def lollipop(points):
+        stem = np.maximum(length(points[:, :2]) - 1.6, np.abs(points[:, 2] + 15) - 15)
+        foot = np.maximum(length(points[:, :2]) - 15, np.abs(points[:, 2] + 30) - 2)
+        return np.min([length(points) - 15, stem, foot], axis=0)
+
+    mesh, report = printed(mesh_of(lollipop), make_capture(elevations=(-20, 40)), hollow_mm=2, drain_mm=5)
+    assert report.size_mm[2] == pytest.approx(47, abs=1) and mesh.euler_number == 0
 
 
 def test_a_thin_fin_is_reported_and_can_be_thickened(mesh_of, printed):

@@ -34,6 +34,12 @@ def test_a_vertex_pushed_through_its_neighbours_is_brought_back():
     assert np.isclose(mended, ball.vertices).all(axis=1).mean() > 0.95
 
 
+def test_vertices_that_rounding_would_weld_are_parted():
+    boxes = trimesh.util.concatenate([trimesh.creation.box(bounds=[[low] * 3, [low + 1] * 3]) for low in (0, 1)])
+    mended = _untangle(np.array(boxes.vertices), np.array(boxes.faces), np.zeros(16, bool), -2, 1e-6)
+    assert len(np.unique(mended.astype(np.float32), axis=0)) == 16
+
+
 @pytest.mark.parametrize("max_faces", [300, 5000])
 def test_simplification_meets_the_count_and_keeps_the_shape_and_the_base(dome, max_faces):
     mesh = trimesh.Trimesh(*simplify(np.array(dome.vertices), np.array(dome.faces), max_faces), process=False)
