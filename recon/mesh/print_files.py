@@ -47,4 +47,7 @@ def write_3mf(vertices: Points, faces: Faces, colours: UInt8[np.ndarray, "vertic
 
     model.AddBuildItem(solid, wrapper.GetIdentityTransform())
     with atomic_path(path) as temporary:
-        model.QueryWriter("3mf").WriteToFile(str(temporary))
+        try:
+            model.QueryWriter("3mf").WriteToFile(str(temporary))
+        except lib3mf.ELib3MFException as error:
+            raise OSError(str(error)) from error

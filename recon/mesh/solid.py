@@ -27,7 +27,7 @@ from recon.mesh.ply import vertex_colours
 from recon.mesh.scan import Scan
 from recon.mesh.settings import ExportSettings
 from recon.mesh.sizing import Sizing
-from recon.mesh.triangles import area_vectors, unit
+from recon.mesh.triangles import area_vectors, bounds, unit
 from recon.mesh.visibility import Sight
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,10 @@ def build_solid(mesh: trimesh.Trimesh, capture: Capture, sizing: Sizing, setting
     seen, drains = _seen_share(vertices, solid_faces[on_object], placement.sight), np.empty((0, 3))
     if settings.hollow_mm is not None:
         cavity = _cavity(field, lattice, vertices, millimetres, settings.hollow_mm, settings.drain_mm)
+        whole = np.array(bounds(vertices))
         vertices, solid_faces = _surface(lambda at: cavity.carve(at, field(at)), lattice, body, vertices)
+        if np.abs(whole - bounds(vertices))[:, 2].max() > settings.hollow_mm / millimetres:
+            raise InputError(f"Drains of {settings.drain_mm:g} mm cut this model in two. Lower export.drain_mm.")
         drains = np.array([drain.mouth for drain in cavity.drains])
 
     swatches = Swatches(body.scan.points[body.kept], _face_colours(mesh, faces[body.scan.faces[body.kept]]))
@@ -138,7 +141,7 @@ def _spacing(closure: Closure, footing: Footing, mesh_faces: int, sizing: Sizing
     """The cell size that spends the budget of faces, and at which a hollow's wall is two cells or more."""
     cell, millimetres = closure.lattice.spacing, sizing.millimetres(footing.top - footing.base)
     # A solid's marching-cubes faces are twice its crossings.
-    coarse_faces = 2 * sum(np.count_nonzero(np.diff(closure.solid, axis=axis)) for axis in range(3))
+    coarse_faces = 2.0 * sum(np.count_nonzero(np.diff(closure.solid, axis=axis)) for axis in range(3))
     if _has_pedestal(footing, settings):
         coarse_faces += 4 * np.pi * (footing.pedestal_radius / cell) ** 2
     finest = cell * max(np.sqrt(coarse_faces / settings.grid_faces), _CLOSURE_CELLS / _MOST_CELLS)

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from contextlib import nullcontext
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -120,11 +121,11 @@ def test_a_hollow_has_even_walls_and_two_drains(dome, printed, wall):
 
 def test_a_drain_does_not_cut_the_stem_under_a_ball(mesh_of, printed, make_capture):
     def lollipop(points):
-        stem = np.maximum(length(points[:, :2]) - 1.6, np.abs(points[:, 2] + 15) - 15)
+        stem = np.maximum(length(points[:, :2]) - 1, np.abs(points[:, 2] + 15) - 15)
         foot = np.maximum(length(points[:, :2]) - 15, np.abs(points[:, 2] + 30) - 2)
         return np.min([length(points) - 15, stem, foot], axis=0)
 
-    mesh, report = printed(mesh_of(lollipop), make_capture(elevations=(-20, 40)), hollow_mm=2, drain_mm=5)
+    mesh, report = printed(mesh_of(lollipop), make_capture(elevations=(-20, 40)), hollow_mm=2, drain_mm=7)
     assert report.size_mm[2] == pytest.approx(47, abs=1) and mesh.euler_number == 0
 
 
@@ -159,8 +160,9 @@ def test_a_pedestal_steadies_what_would_fall(mesh_of, printed, make_capture):
 
 
 def test_a_3mf_has_millimetres_and_colours(dome, make_capture, tmp_path):
-    export(dome, make_capture(), tmp_path / "my café.3mf", SMALL)
-    model = ElementTree.fromstring(zipfile.ZipFile(tmp_path / "my café.3mf").read("3D/3dmodel.model"))
+    export(dome, make_capture(), tmp_path / "bed & café.3mf", SMALL)
+    model = ElementTree.fromstring(zipfile.ZipFile(tmp_path / "bed & café.3mf").read("3D/3dmodel.model"))
+    assert model.find(".//{*}object").get("name") == "bed & café"
     assert model.get("unit") == "millimeter"
     palette = [colour.get("color") for colour in model.iterfind(".//{*}color")]
     heights = [float(vertex.get("z")) for vertex in model.iterfind(".//{*}vertex")]
@@ -197,6 +199,12 @@ def test_an_impossible_request_says_why_and_leaves_the_earlier_file(
     with pytest.raises(InputError, match=cause):
         export(dome, make_capture(), tmp_path / name, replace(SMALL, **settings))
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_text() == "earlier"
+
+
+def test_a_3mf_that_cannot_be_opened_is_a_message(dome, make_capture, tmp_path, monkeypatch):
+    monkeypatch.setattr("recon.mesh.print_files.atomic_path", lambda path: nullcontext(tmp_path / "gone" / path.name))
+    with pytest.raises(InputError, match="cannot be written"):
+        export(dome, make_capture(), tmp_path / "model.3mf", SMALL)
 
 
 def test_unusable_meshes_are_refused(dome, make_capture, tmp_path):
