@@ -53,6 +53,7 @@ class SdfField(nn.Module):
         """The gradient is carried forward beside the values, so training needs no second derivative from autograd."""
         values, slopes = self.encoder(self.start.to_box(points), slopes=True, attend=attend)
         for layer in self.hidden:
+            assert isinstance(layer, nn.Linear)
             inputs = layer(values)
             gate = torch.sigmoid(inputs)
             values = inputs * gate

@@ -25,9 +25,9 @@ class Evidence(NamedTuple):
 def fuse_twin(
     evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float
 ) -> Float[Tensor, "4 x y z"]:
-    """For each node: the sum of the views' distances to their surface, cut off at +-`band` and divided by it; the number
-    of views in that sum, which leaves out those where the node is further behind; the second largest distance to a
-    silhouette's cone, so that one bad mask cuts nothing off; and the number of views that have the node in frame."""
+    """For each node: the sum of the views' distances to their surface, cut off at +-`band` and divided by it; the
+    number of views in that sum, which leaves out those where the node is further behind; the second largest distance
+    to a silhouette's cone, so that one bad mask cuts nothing off; and the number of views with the node in frame."""
     nodes = torch.ones(shape, device=evidence.planes.device).nonzero().to(evidence.planes)
     total, votes, framed = nodes.new_zeros(3, len(nodes))
     largest = second = nodes.new_full((len(nodes),), -float(_FAR))

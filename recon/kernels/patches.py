@@ -38,7 +38,7 @@ class Patches(NamedTuple):
 class Comparison(NamedTuple):
     neighbours: Int[Tensor, "views slots"]
     offsets: Float[Tensor, "2 pixels"]  # the patch's shape in pixels of its level; a multiple of eight of them
-    noise: float  # a variance in 8-bit levels, added to the patches' own so that blank ones score 0
+    noise: float  # a variance in grey levels, added to the patches' own so that blank ones score 0
 
 
 def _sample_twin(pyramid: Pyramid, levels: Tensor, views: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -51,8 +51,8 @@ def _sample_twin(pyramid: Pyramid, levels: Tensor, views: Tensor, x: Tensor, y: 
 
 def correlate_twin(
     pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
-) -> tuple[Float[Tensor, "n k"], Float[Tensor, " n"]]:
-    """Each patch's correlation in each slot (0 where there is none, or it leaves the photo), and its own variance."""
+) -> Float[Tensor, "n k"]:
+    """Each patch's correlation in each slot (0 where there is none, or it leaves the photo)."""
     views, centres, levels, slots = patches
     size = (2.0**levels)[:, None, None]
     steps = how.offsets * size
@@ -71,7 +71,7 @@ def correlate_twin(
     _, width, height = pyramid.layout[levels[:, None], sources].unbind(-1)
     x, y = x[..., 0], y[..., 0]
     inside = (slots >= 0) & (warped[:, :, 2, 0] > 0) & (x > 1) & (y > 1) & (x < width - 2) & (y < height - 2)
-    return torch.where(inside, (own[:, None] * other).mean(2) / spread, 0), variance
+    return torch.where(inside, (own[:, None] * other).mean(2) / spread, 0)
 
 
 @routine
@@ -109,7 +109,7 @@ def _correlate_patch(
     images: Any, how: Any, patches: Any, geometry: Any, out: Any, scratch: ndarray, patch: int
 ) -> None:
     (pixels, layout), (neighbours, offsets, noise), (views, centres, levels, slots) = images, how, patches
-    (planes, pairs), (scores, variances, slopes) = geometry, out
+    (planes, pairs), (scores, slopes) = geometry, out
     count, view, level = offsets.shape[1], views[patch], levels[patch]
     size, share = float32(1 << level), _ONE / float32(count)
     x0, y0 = centres[patch, 0], centres[patch, 1]
@@ -125,7 +125,7 @@ def _correlate_patch(
         own = load(scratch, at, LANES) - own_mean
         store(scratch, at, own)
         squares += own * own
-    variances[patch] = total(squares) * share
+    own_variance = total(squares) * share + noise
 
     for k in range(slots.shape[1]):
         scores[patch, k], slot = 0, slots[patch, k]
@@ -153,7 +153,7 @@ def _correlate_patch(
             store(scratch, 4 * count + at, (along_x * x + along_y * y) * shrink * -size)
         mean = total(sums) * share
         variance = max(total(squares) * share - mean * mean, float32(0)) + noise
-        scale = _ONE / np.sqrt((variances[patch] + noise) * variance)
+        scale = _ONE / np.sqrt(own_variance * variance)
         score = scores[patch, k] = total(products) * share * scale
         if not len(slopes):
             continue
@@ -201,13 +201,12 @@ def _pull_back(patches: Any, geometry: Any, slopes: ndarray, upstream: ndarray, 
 class _Correlate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pyramid: Pyramid, how: Comparison, patches: Patches, planes: Tensor, pairs: Tensor) -> Any:
-        scores, variances = planes.new_empty(patches.slots.shape), planes.new_empty(len(planes))
+        scores = planes.new_empty(patches.slots.shape)
         ctx.slopes = planes.new_zeros(len(planes) if any(ctx.needs_input_grad) else 0, scores.shape[1], 3, 3).numpy()
         ctx.patches, ctx.geometry = arrays(*patches), arrays(planes, pairs)
         settings = (*arrays(how.neighbours, how.offsets), float32(how.noise))
-        _correlate(arrays(*pyramid), settings, ctx.patches, ctx.geometry, (*arrays(scores, variances), ctx.slopes))
-        ctx.mark_non_differentiable(variances)
-        return scores, variances
+        _correlate(arrays(*pyramid), settings, ctx.patches, ctx.geometry, (scores.numpy(), ctx.slopes))
+        return scores
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -219,7 +218,7 @@ class _Correlate(torch.autograd.Function):
 
 def correlate(
     pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
-) -> tuple[Float[Tensor, "n k"], Float[Tensor, " n"]]:
+) -> Float[Tensor, "n k"]:
     """Differentiable in the planes and the pairs."""
     function = _Correlate.apply if planes.device.type == "cpu" else correlate_twin
     return function(pyramid, how, patches, planes, pairs)

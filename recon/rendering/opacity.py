@@ -6,7 +6,7 @@ from torch.nn.functional import logsigmoid
 
 
 def log_clarity(entering: Float[Tensor, "*shape"], leaving: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
-    """log(1 - alpha) of sections of rays, given s * S at their ends: alpha = max(0, 1 - Psi(leaving) / Psi(entering))."""
+    """log(1 - alpha) of sections, given s * S at their ends: alpha = max(0, 1 - Psi(leaving) / Psi(entering))."""
     return (logsigmoid(leaving) - logsigmoid(entering)).clamp(max=0)
 
 

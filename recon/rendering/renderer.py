@@ -75,7 +75,7 @@ def place_samples(
     settings: RendererSettings,
     solid: Bool[Tensor, " rays"] | None = None,
 ) -> Samples:
-    """Rays known to be `solid` that miss get a section at their pass, however far that is, to draw the surface there."""
+    """Rays known to be `solid` that miss get a section at their pass, however far, to draw the surface there."""
     (origins, directions), count, voxel = rays, settings.n_samples, float(shell.volume.voxel)
     reach = _REACH / sharpness + voxel / 4
     hit, slope, nearest, lowest = shell.volume.trace(origins, directions, reach)

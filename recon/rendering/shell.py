@@ -20,7 +20,7 @@ class Shell(nn.Module):
     def __init__(self, start: Volume) -> None:
         super().__init__()
         self.volume = Volume(start.grid.clone(), start.lower, start.voxel)
-        self.nodes = nn.Buffer(self._around_surface())
+        self.nodes: Tensor = nn.Buffer(self._around_surface())
         self.register_load_state_dict_pre_hook(_fit_nodes)
 
     def _around_surface(self) -> Int[Tensor, " nodes"]:
@@ -34,7 +34,7 @@ class Shell(nn.Module):
         return wanted.flatten().nonzero()[:, 0]
 
     def refresh(self, field: SdfField, part: int = 0, parts: int = 1) -> None:
-        """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to where the surface is."""
+        """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to the surface."""
         if part == 0:
             self.nodes = self._around_surface()
             if not len(self.nodes):

@@ -21,7 +21,7 @@ def adjust_poses(rig: Rig, pyramid: Pyramid, how: Comparison, patches: Patches, 
     moves = torch.zeros_like(planes, requires_grad=True)
     states = [(value, torch.zeros_like(value), torch.zeros_like(value)) for value in (moves, rig.corrections)]
     for step in range(_STEPS):
-        scores, _ = correlate(pyramid, how, patches, planes + moves * units, rig().pairs(how.neighbours))
+        scores = correlate(pyramid, how, patches, planes + moves * units, rig().pairs(how.neighbours))
         gradients = torch.autograd.grad(scores.clamp(min=0).square().sum(), [moves, rig.corrections])
         for (value, mean, square), gradient in zip(states, gradients, strict=True):
             mean.lerp_(gradient, 0.3)

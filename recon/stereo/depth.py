@@ -59,7 +59,7 @@ class _Search:
 
     def offer(self, planes: Float[Tensor, "cells 3"]) -> None:
         # Cubing lets two good views outweigh the others, in which the point may be hidden.
-        scores = correlate(self.pyramid, self.how, self.patches, planes, self.pairs)[0].clamp_(min=0).pow_(3).mean(1)
+        scores = correlate(self.pyramid, self.how, self.patches, planes, self.pairs).clamp_(min=0).pow_(3).mean(1)
         self.planes = torch.where((scores > self.scores)[:, None], planes, self.planes)
         self.scores = torch.maximum(scores, self.scores)
 

@@ -56,8 +56,8 @@ def _pyramid(capture: Capture, levels: int) -> tuple[Tensor, Tensor]:
 
     def fill(view: int) -> None:
         width, height = capture.cameras.sizes[view]
-        grey = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.float32)
-        cover = None
+        grey: np.ndarray = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.float32)
+        cover: np.ndarray | None = None
         if capture.masks is not None:
             # Pixels on the outline are part background.
             cover = cv2.erode(capture.masks[view, :height, :width], np.ones((3, 3), np.uint8)) / np.float32(255)

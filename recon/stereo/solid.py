@@ -15,11 +15,11 @@ def fill_in(pull: Float[Tensor, "x y z"], weight: Float[Tensor, "x y z"], sweeps
     if min(pull.shape) > 8:
         # Cells twice as wide weigh four times as much against the gradient. Capping keeps thin sheets from swelling.
         capped = weight.clamp(max=1)
-        coarse = (
+        coarse_pull, coarse_weight = (
             4 * avg_pool3d(part[None], 2, ceil_mode=True)[0]
             for part in (pull * capped / weight.clamp(min=1e-9), capped)
         )
-        values = interpolate(fill_in(*coarse, sweeps=2 * sweeps)[None, None], scale_factor=2, mode="trilinear")[0, 0]
+        values = interpolate(fill_in(coarse_pull, coarse_weight, 2 * sweeps)[None, None], scale_factor=2, mode="trilinear")[0, 0]
         values = values[: pull.shape[0], : pull.shape[1], : pull.shape[2]]
     else:
         values = torch.ones_like(pull)
@@ -53,9 +53,9 @@ def redistance(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]
     slopes = np.stack([np.gradient(values, axis=axis)[nodes] for axis in range(3)])
     steepness = np.maximum(np.linalg.norm(slopes, axis=0), 1e-6)
     feet = np.zeros((3, *values.shape), np.float32)
-    feet[(slice(None), *nodes)] = nodes - np.clip(values[nodes] / steepness, -1, 1) * slopes / steepness
+    feet[:, shell] = nodes - np.clip(values[nodes] / steepness, -1, 1) * slopes / steepness
     nearest = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
     flat = np.ravel_multi_index(tuple(nearest), values.shape)
-    places = np.indices(values.shape, np.float32, sparse=True)
+    places: tuple[np.ndarray, ...] = np.indices(values.shape, np.float32, sparse=True)
     distances = np.sqrt(sum(np.square(foot.take(flat) - place) for foot, place in zip(feet, places, strict=True)))
     return ndimage.gaussian_filter(np.where(inside, -distances, distances), 0.7, radius=2)

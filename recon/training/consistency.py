@@ -55,7 +55,7 @@ class PatchLoss:
         return torch.where(weights > 0, slots, -1), weights
 
     def __call__(self, shell: Volume, poses: Poses, hits: Hits, progress: float) -> tuple[Float[Tensor, " n"], Tensor]:
-        """Each hit's cost, and the mean correlation. Early patches come from coarser levels, which pull from further."""
+        """Each hit's cost, and the mean correlation. Early patches are coarser, and so pull from further."""
         settings = self.settings
         slots, weights = self._sources(shell, poses, hits)
         draws = torch.rand(len(slots), 2, generator=self.generator, device=slots.device)
@@ -64,7 +64,7 @@ class PatchLoss:
         levels = torch.where(draws[:, 1] < settings.coarse_share, 1, levels)
         patches = Patches(hits.views, hits.pixels, levels, slots)
         pairs = poses.pairs(self.photos.neighbours)
-        scores, _ = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)
+        scores = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)
         costs = 1 - scores
         agreement = (scores.detach() * weights).sum() / weights.sum().clamp(min=1e-9)
         return (weights * costs / (costs + settings.patch_knee)).mean(1), agreement

@@ -58,7 +58,7 @@ class Model(nn.Module):
         return (self.exposures - self.exposures.mean(0)).exp()
 
     def world_distance(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
-        """The signed distance, with points and result in the capture's world frame. It is exact only near the surface."""
+        """The signed distance in the capture's world frame. It is exact only near the surface."""
         to_sphere = np.linalg.inv(self.frame.to_world)
         inside = torch.tensor(points @ to_sphere[:3, :3].T + to_sphere[:3, 3], dtype=torch.float32, device=self.device)
         start = self.field.start
