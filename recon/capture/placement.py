@@ -61,7 +61,7 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
     if settings.support:
         plane = np.array(settings.support) / np.linalg.norm(settings.support[:3])
     elif support:
-        plane = support.plane - [0, 0, 0, 2 * support.roughness]  # lifted clear of a carpet's pile
+        plane = support.plane
     elif sheet and (heights(sheet.plane, cameras.centres) > 0).all():
         plane = sheet.plane
     if bounds is None:
@@ -124,8 +124,10 @@ def estimate_up(cameras: Cameras, centre: Float[np.ndarray, " 3"], support: Plan
     up = unit(np.linalg.solve(right.T @ right / len(right) + 0.02 * np.eye(3), top))
     is_held_level = np.linalg.norm(top) > 0.2 and np.quantile(tops @ up, 0.1) > -0.1
     if not is_held_level:
-        up = fit_plane(outward, np.ones(len(outward)))[:3]
-        up = up if up @ (outward.mean(0) + top) > 0 else -up
+        # The rows still show the axis of an object that was turned over; the first photos say which end is up.
+        spreads, axes = np.linalg.eigh(right.T @ right / len(right))
+        up = axes[:, 0] if spreads[1] > 0.2 > 4 * spreads[0] else fit_plane(outward, np.ones(len(outward)))[:3]
+        up = up if up @ (outward + tops)[: 1 + len(tops) // 3].mean(0) > 0 else -up
     if support is None:
         return up
     is_wall = is_held_level and abs(up @ support[:3]) < 0.4 and np.abs(right @ support[:3]).mean() > 0.2

@@ -13,14 +13,13 @@ from recon.geometry.epipolar import Vectors
 from recon.geometry.planes import Plane, heights, largest_plane, plane_axes, refine_plane
 
 _TOLERANCE = 0.005  # of the cameras' distance
-_MOST_PLANES, _FEWEST_POINTS = 8, 15
+_MOST_PLANES, _FEWEST_POINTS = 12, 15
 _SECTORS = 12
 
 
 @dataclass(frozen=True)
 class Support:
     plane: Plane
-    roughness: float  # the spread of its points about the plane
     subject: Vectors  # the points of what rests on it
 
 
@@ -61,8 +60,8 @@ def _as_support(scene: Surroundings, plane: Plane, bounds: Sphere | None) -> Sup
         ball = bounds or Sphere.around(subject)
         slab = cloud.select(np.abs(heights(plane, cloud.points)) < 4 * tolerance)
         flat = (slab.points - ball.centre) @ axes.T / ball.radius
-        beyond = _outside(flat, (subject - ball.centre) @ axes.T / ball.radius)
-        around, flat = slab.select(beyond), flat[beyond]
+        gaps = _gaps(flat, (subject - ball.centre) @ axes.T / ball.radius)
+        around, flat, gaps = slab.select(gaps > 0.05), flat[gaps > 0.05], gaps[gaps > 0.05]
         if len(flat) < _FEWEST_POINTS:
             return None
         # No floor is quite flat, so the points next to the object count most.
@@ -75,21 +74,27 @@ def _as_support(scene: Surroundings, plane: Plane, bounds: Sphere | None) -> Sup
         clearance = max(1.5 * tolerance, 3 * spread)
 
     sectors = np.unique(np.floor(np.arctan2(*flat.T) / (2 * np.pi) * _SECTORS))
-    if spread > 1.2 * tolerance or len(sectors) < 0.4 * _SECTORS or not _bears(scene, plane, own, subject, ball):
+    if spread > 2 * tolerance or len(sectors) < 0.4 * _SECTORS or not _bears(scene, plane, own, subject, ball):
         return None
     # A plaque or a facade is flat with low things on it too, but it ends inside its bounds.
     is_low = not len(subject) or heights(plane, subject).max() < 0.4 * ball.radius
     if bounds and is_low and (np.linalg.norm(flat, axis=1) > 1).mean() < 0.1:
         return None
-    return Support(plane, _spread(heights(plane, around.points[weights >= np.quantile(weights, 0.75)])), subject)
+
+    roughness = _spread(heights(plane, around.points[weights >= np.quantile(weights, 0.75)]))
+    if np.quantile(gaps, 0.8) < 0.3 and len(gaps) < 0.05 * len(subject):  # a narrow rim: the object's own base plate
+        lift = -tolerance
+    else:  # without masks, the plane must clear a carpet's pile
+        lift = min(2 * roughness, tolerance) if scene.on_mask is None else 0
+    return Support(plane - [0, 0, 0, lift], subject)
 
 
-def _outside(flat: Float[np.ndarray, "n 2"], subject: Float[np.ndarray, "m 2"]) -> Bool[np.ndarray, " n"]:
-    """Which points lie clear of the subject's convex outline, or of the unit circle where it has no points."""
+def _gaps(flat: Float[np.ndarray, "n 2"], subject: Float[np.ndarray, "m 2"]) -> Float[np.ndarray, " n"]:
+    """How far points lie outside the subject's convex outline, or the unit circle where it has no points."""
     if len(subject) < 3:
-        return np.linalg.norm(flat, axis=1) > 1
+        return np.linalg.norm(flat, axis=1) - 1
     edges = ConvexHull(subject, qhull_options="QJ").equations
-    return (flat @ edges[:, :2].T + edges[:, 2]).max(1) > 0.05
+    return (flat @ edges[:, :2].T + edges[:, 2]).max(1)
 
 
 def _bears(scene: Surroundings, plane: Plane, own: Bool[np.ndarray, " n"], subject: Vectors, ball: Sphere) -> bool:
