@@ -1,6 +1,5 @@
 """The colour that a surface point shows in a direction."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -8,17 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.errors import require_ranges
-
-
-@dataclass(frozen=True)
-class ColourSettings:
-    d_hidden: int = 32  # the width of the colour network
-    n_layers: int = 2  # hidden layers
-    resolutions: tuple[int, ...] = (64, 384)  # of its own tri-planes; paint in the geometry's would emboss the surface
-
-    def __post_init__(self) -> None:
-        require_ranges(self, "model.rendering_network", d_hidden=(1, 1024), n_layers=(0, 16), resolutions=(2, 4096))
+from recon.fields.settings import ColourSettings
 
 
 class ColourField(nn.Module):

@@ -1,6 +1,5 @@
 """The signed distance field: a starting surface, plus what a small decoder makes of the encoder's features."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,21 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.errors import require_ranges
+from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
 
 _CHUNK = 8192  # points whose features still fit the processor's cache
 _SCALE = 0.02  # of the decoder's output, which only corrects the starting surface
-
-
-@dataclass(frozen=True)
-class SdfSettings:
-    d_hidden: int = 32  # the width of the SDF decoder
-    n_layers: int = 1  # hidden layers
-    d_feature: int = 8  # the size of the geometry feature handed to the colour network
-
-    def __post_init__(self) -> None:
-        require_ranges(self, "model.sdf_network", d_hidden=(1, 1024), n_layers=(1, 16), d_feature=(1, 1024))
 
 
 class Geometry(NamedTuple):
@@ -41,7 +30,7 @@ class SdfField(nn.Module):
         self.start, self.encoder = start, Encoder(encoding)
         sizes = [self.encoder.plan.columns] + [settings.d_hidden] * settings.n_layers
         self.hidden = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
-        self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_feature)
+        self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_out - 1)
         with torch.no_grad():
             # The tables start at zero. With these at zero too, the untrained field is exactly the starting surface.
             plain = [term.column for term in self.encoder.plan.terms if not term.reads]

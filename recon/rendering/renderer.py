@@ -4,32 +4,22 @@ Section 0 is the ray's closest pass by the surface; it runs from far away to tha
 share the ray's entry into the solid equally by weight. Everywhere else NeuS's opacity is negligible.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from recon.errors import require_ranges
-from recon.fields.colour import ColourField
 from recon.fields.sdf import Geometry, SdfField
 from recon.geometry.rig import Rays
 from recon.rendering.opacity import composite, log_clarity
+from recon.rendering.settings import RendererSettings
 from recon.rendering.shell import Shell
 
 _REACH = 5.0  # s * S beyond which the weights count as zero
 _FAR = 30.0  # s * S of open space
 _FLATTEST = -0.2  # the slope of S that is assumed along rays that enter more obliquely
-
-
-@dataclass(frozen=True)
-class RendererSettings:
-    n_samples: int = 1  # sections where a ray enters the solid
-
-    def __post_init__(self) -> None:
-        require_ranges(self, "model.neus_renderer", n_samples=(1, 128))
 
 
 class Samples(NamedTuple):
@@ -57,9 +47,9 @@ class Samples(NamedTuple):
 
 class Rendering(NamedTuple):
     colour: Float[Tensor, "rays 3"]  # over black
-    weights: Float[Tensor, "rays sections"]
+    weights: Float[Tensor, "rays sections"]  # of the object's sections
     log_clear: Float[Tensor, " rays"]  # log(1 - opacity)
-    normals: Float[Tensor, "samples 3"]
+    normals: Float[Tensor, "rays 3"]  # summed by weight
 
     @property
     def opacity(self) -> Float[Tensor, " rays"]:
@@ -95,7 +85,7 @@ def place_samples(
     return Samples(len(origins), count, passing, entering, points, directions)
 
 
-def render(field: SdfField, colours: ColourField, samples: Samples, geometry: Geometry, sharpness: float) -> Rendering:
+def render(field: SdfField, colours: nn.Module, samples: Samples, geometry: Geometry, sharpness: float) -> Rendering:
     logits = geometry.sdf * sharpness
     # A far pass must not underflow, nor lose its gradient.
     logits = samples.unpack(logits - (logits.detach() - _FAR / 2).clamp(min=0), _FAR)
@@ -105,4 +95,5 @@ def render(field: SdfField, colours: ColourField, samples: Samples, geometry: Ge
     weights, log_clear = composite(log_clarity(torch.cat([far, far, between], 1), leaving))
     normals = normalize(geometry.gradient)
     shown = colours(field.start.to_box(samples.points), normals, samples.directions, geometry.feature)
-    return Rendering((weights[..., None] * samples.unpack(shown, 0)).sum(1), weights, log_clear, normals)
+    summed = (weights[..., None] * samples.unpack(torch.cat([shown, normals.detach()], 1), 0)).sum(1)
+    return Rendering(summed[:, :3], weights, log_clear, summed[:, 3:])

@@ -5,6 +5,7 @@ import math
 import torch
 
 from recon.capture.capture import Capture
+from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
 from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import GreyPhotos
@@ -19,8 +20,12 @@ def begin(
     """On the device that `photos` are on. Stereo stays coarser if it would pass `deadline`, a `time.monotonic()`."""
     device = photos.neighbours.device
     rig, generator = Rig.of(capture.cameras).to(device), torch.Generator(device).manual_seed(train.seed)
-    depth = estimate_depth(capture, photos, rig, train.refine_poses, generator, deadline)
-    start = starting_surface(capture, rig().detach(), depth, settings.start_resolution**3)
+    if settings.published:
+        # The baselines start from their network's own sphere, and need only the box that NeuS meshes.
+        start = Volume(torch.ones(2, 2, 2), torch.full((3,), -1.01), torch.tensor(2.02))
+    else:
+        depth = estimate_depth(capture, photos, rig, train.refine_poses, generator, deadline)
+        start = starting_surface(capture, rig().detach(), depth, settings.start_resolution**3)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(train.seed)
         return Model(settings, start, rig, Frame(capture.names, capture.to_world, capture.support)).to(device)

@@ -13,6 +13,12 @@ from recon.kernels.patches import Comparison, Patches, correlate
 from recon.stereo.photos import GreyPhotos, patch_offsets
 from recon.training.settings import TrainSettings
 
+_PIXELS = 24
+_NOISE = 0.05  # a variance in grey levels; fainter texture counts less
+_KNEE = 0.3  # costs level off beyond this, so that a highlight or an unseen occlusion pulls little
+_LEAST_FACING = 0.05  # the cosine between the normal and the direction to a camera
+_COARSE_END = 0.2  # the share of training after which every patch is at full size
+
 
 class Hits(NamedTuple):
     """Where pixels' rays meet the surface, and the field there."""
@@ -35,20 +41,20 @@ def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
 class PatchLoss:
     def __init__(self, photos: GreyPhotos, settings: TrainSettings, generator: torch.Generator) -> None:
         self.photos, self.settings, self.generator = photos, settings, generator
-        offsets = patch_offsets(settings.patch_pixels).to(generator.device)
-        self.how = Comparison(photos.neighbours, offsets, settings.patch_noise)
+        offsets = patch_offsets(_PIXELS).to(generator.device)
+        self.how = Comparison(photos.neighbours, offsets, _NOISE)
 
     @torch.no_grad()
     def _sources(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
         """A random run of each view's neighbours, and how squarely it and they see the point: 0 where it is hidden."""
         views, points, normals = hits.views, hits.points, normalize(hits.gradient)
-        pool = min(self.settings.pool, self.photos.neighbours.shape[1])
+        pool = self.photos.neighbours.shape[1]
         count = min(self.settings.patch_views, pool)
         first = torch.randint(pool, (len(views), 1), generator=self.generator, device=views.device)
         slots = (first + torch.arange(count, device=views.device)) % pool
         cameras = torch.cat([views[:, None], self.photos.neighbours[views[:, None], slots]], 1)
         towards = normalize(poses.centres[cameras] - points[:, None], dim=2)
-        facing = ((towards * normals[:, None]).sum(2) - self.settings.least_facing).clamp(min=0)
+        facing = ((towards * normals[:, None]).sum(2) - _LEAST_FACING).clamp(min=0)
         lifted = (points + normals * shell.voxel).repeat_interleave(count, 0)
         clear = shell.trace(lifted, towards[:, 1:].flatten(0, 1), 0)[0].isinf().view(slots.shape)
         weights = facing[:, :1] * facing[:, 1:] * clear
@@ -56,15 +62,13 @@ class PatchLoss:
 
     def __call__(self, shell: Volume, poses: Poses, hits: Hits, progress: float) -> tuple[Float[Tensor, " n"], Tensor]:
         """Each hit's cost, and the mean correlation. Early patches are coarser, and so pull from further."""
-        settings = self.settings
         slots, weights = self._sources(shell, poses, hits)
-        draws = torch.rand(len(slots), 2, generator=self.generator, device=slots.device)
-        top = self.photos.stereo_level * max(0, 1 - progress / settings.coarse_end)
-        levels = (top + draws[:, 0]).long()
-        levels = torch.where(draws[:, 1] < settings.coarse_share, 1, levels)
+        draws = torch.rand(len(slots), generator=self.generator, device=slots.device)
+        top = self.photos.stereo_level * max(0, 1 - progress / _COARSE_END)
+        levels = (top + draws).long()
         patches = Patches(hits.views, hits.pixels, levels, slots)
         pairs = poses.pairs(self.photos.neighbours)
         scores = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)
         costs = 1 - scores
         agreement = (scores.detach() * weights).sum() / weights.sum().clamp(min=1e-9)
-        return (weights * costs / (costs + settings.patch_knee)).mean(1), agreement
+        return (weights * costs / (costs + _KNEE)).mean(1), agreement

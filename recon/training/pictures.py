@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation, Slerp
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
 from recon.geometry.rig import Rig
-from recon.rendering.renderer import place_samples, render
 from recon.training.model import Model
 
 _CHUNK = 16384
@@ -45,12 +44,10 @@ def draw(model: Model, camera: Cameras) -> Picture:
     (width, height), poses = camera.sizes[0].tolist(), Rig.of(camera).to(model.device)()
     everywhere = torch.ones(height, width, device=model.device).nonzero().flip(1).float()
     parts = []
-    for pixels in everywhere.split(_CHUNK):
-        rays = poses.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels)
-        samples = place_samples(model.field, model.shell, rays, model.sharpness, model.settings.neus_renderer)
-        shown = render(model.field, model.colours, samples, model.field(samples.points), model.sharpness)
-        normals = (shown.weights[..., None] * samples.unpack(shown.normals, 0)).sum(1)
-        parts.append(torch.cat([shown.colour, normals, shown.opacity[:, None]], 1))
+    renderer = model.settings.neus_renderer
+    for pixels in everywhere.split(_CHUNK // (renderer.n_samples + renderer.n_importance)):
+        shown = model.render(poses.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels))
+        parts.append(torch.cat([shown.colour, shown.normals, shown.weights.sum(1, keepdim=True)], 1))
     image = torch.cat(parts).view(height, width, 7).cpu().numpy()
     return Picture(image[..., :3], image[..., 3:6] @ camera.rotations[0].T, image[..., 6])
 

@@ -35,16 +35,18 @@ def _spread_inward(
 class PixelPool:
     """Square cells of pixels that the starting surface or the mask covers, and a ring of cells around them."""
 
-    def __init__(self, capture: Capture, start: Volume, poses: Poses, cell: int) -> None:
-        device = start.grid.device
+    def __init__(self, capture: Capture, poses: Poses, cell: int, start: Volume | None = None) -> None:
+        """Without `start`, every cell."""
+        device = poses.centres.device
         self.cell, self.sizes = cell, torch.from_numpy(capture.cameras.sizes).to(device)
         self.images = torch.from_numpy(capture.images).to(device)
         self.masks = None if capture.masks is None else torch.from_numpy(capture.masks).to(device)
         middles = (slice(None), slice(cell // 2, None, cell), slice(cell // 2, None, cell))
         covered = torch.ones(self.images[middles].shape[:3], dtype=torch.bool, device=device)
-        cells = covered.nonzero()
-        hit, _, _, lowest = start.trace(*poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * cell), 0)
-        covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
+        if start is not None:
+            cells = covered.nonzero()
+            hit, _, _, lowest = start.trace(*poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * cell), 0)
+            covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
         if self.masks is not None:
             covered |= self.masks[middles] > 127
         self.covered_pixels = int(covered.sum()) * cell**2

@@ -36,10 +36,15 @@ class Schedule:
         return min(1.0, max(by_steps, self.resumed_at + (1 - self.resumed_at) * spent))
 
 
-def learning_factor(settings: TrainSettings, progress: float) -> float:
+def learning_factor(settings: TrainSettings, step: int, progress: float) -> float:
     """NeuS's schedule: a linear warm-up, and a cosine down to `learning_rate_alpha`."""
-    warmth = min(1.0, (progress + 1e-3) / max(settings.warm_up, 1e-3))
+    warmth = min(1.0, max((progress + 1e-3) / max(settings.warm_up, 1e-3), (step + 1) / max(settings.warm_up_end, 1)))
     return warmth * (1 - (1 - settings.learning_rate_alpha) * math.sin(math.pi * progress / 2) ** 2)
+
+
+def annealing(settings: TrainSettings, step: int, progress: float) -> float:
+    """From 0 to 1 by `anneal_end`, or sooner in a short run: NeuS's own schedule takes a sixth of its steps."""
+    return min(1.0, max((step + 1) / max(settings.anneal_end, 1), 6 * progress))
 
 
 def blur(settings: TrainSettings, progress: float) -> float:

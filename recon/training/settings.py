@@ -15,7 +15,7 @@ class TrainSettings:
     learning_rate: float = 3e-3  # of the SDF decoder
     table_learning_rate: float = 3e-2  # of the planes or grids, and their attention
     colour_learning_rate: float = 5e-3  # of the colour network and the exposures
-    pose_learning_rate: float = 0.01  # in pixels
+    pose_learning_rate: float = 0.02  # in pixels
     learning_rate_alpha: float = 0.03  # the share of each rate that is left at the end
     warm_up: float = 0.03  # the share of training over which the rates rise
     refine_poses: bool = True  # correct the cameras, in stereo and in training
@@ -24,7 +24,7 @@ class TrainSettings:
     blur: tuple[float, float] = (1.5, 0.3)  # NeuS's 1 / s at the start and the end, in pixel widths
     color_weight: float = 1.0  # of the L1 colour loss
     igr_weight: float = 0.02  # of the eikonal loss
-    mask_weight: float = 0.03  # of the masks' cross-entropy
+    mask_weight: float = 0.06  # of the masks' cross-entropy
     patch_weight: float = 1.0  # of the multi-view patch loss
     smooth_weight: float = 0.002  # of the difference between nearby normals
     patch_views: int = 6  # photos that each patch is compared with
@@ -35,15 +35,9 @@ class TrainSettings:
     val_mesh_freq: int = 1000  # between preview meshes
     report_freq: int = 20  # between TensorBoard's points
     validate_resolution_level: int = 4  # validation images are this many times smaller than the photos
-    patch_pixels: int = 24
-    patch_noise: float = 0.05
-    patch_knee: float = 0.3
-    coarse_end: float = 0.2
-    coarse_share: float = 0.0
-    pool: int = 10
-    least_facing: float = 0.05
-    smooth_radius: float = 2.0
-    smooth_share: float = 0.25
+    warm_up_end: int = 5000  # the step by which the rates have risen, if that comes before warm_up
+    anneal_end: int = 0  # baselines: the step by which NeuS's annealing of slopes ends
+    use_white_bkgd: bool = False  # baselines: render over white
 
     def __post_init__(self) -> None:
         counts = "most_steps attention_freq save_freq val_freq val_mesh_freq report_freq validate_resolution_level"
@@ -51,7 +45,7 @@ class TrainSettings:
         weights = "color_weight igr_weight mask_weight patch_weight smooth_weight rays_per_pixel"
         ranges = dict.fromkeys(counts.split(), (1, 1e8)) | dict.fromkeys(rates.split(), (0, 1.0))
         ranges |= dict.fromkeys(weights.split(), (0, 1e4))
-        ranges |= dict.fromkeys(("end_iter", "hold_out", "hold_out_first"), (0, 1e8))
+        ranges |= dict.fromkeys(("end_iter", "warm_up_end", "anneal_end", "hold_out", "hold_out_first"), (0, 1e8))
         require_ranges(
             self, "train", batch_size=(16, 2**20), seed=(0, 2**32), blur=(0.01, 100), patch_views=(1, 12), **ranges
         )

@@ -1,0 +1,1 @@
+"""The published methods: large networks from a sphere, sampled along whole rays."""

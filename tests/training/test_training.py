@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from recon.cli.hocon import PACKAGED, find_conf, read_conf
+from recon.experiment.settings import Settings, settings_from
+from recon.geometry.rig import Rig
+from recon.stereo.depth import estimate_depth
+from recon.stereo.photos import prepare_photos
+from recon.training.begin import begin
+from recon.training.consistency import Hits, tangent_planes
+from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.pictures import compare, path_between
+from recon.training.schedule import Schedule, learning_factor, planned_steps
+from recon.training.settings import TrainSettings
+from recon.training.trainer import Trainer
+
+SMALL = {"train.batch_size": 1024, "model.start_resolution": 48, "model.rendering_network.resolutions": [32, 96]}
+SIZES = {
+    "pet_peps": {"model.encoder.resolutions": [16, 32, 48, 96]},
+    "grid_peps": {"model.encoder.resolutions": [6, 12, 16, 48]},
+}
+
+
+def _begun(capture, conf="pet_peps"):
+    settings = settings_from(read_conf(find_conf(conf)) | SMALL | SIZES[conf])
+    photos = prepare_photos(capture, torch.device("cpu"))
+    return Trainer(begin(capture, photos, settings.model, settings.train), capture, photos, settings.train)
+
+
+def _train(trainer, steps=120):
+    for step in range(steps):
+        trainer.advance(step / steps)
+    return trainer.model
+
+
+@pytest.mark.parametrize(("conf", "masks"), [("pet_peps", True), ("pet_peps", False), ("grid_peps", True)])
+def test_training_improves_on_stereo(conf, masks, block, error_of):
+    trainer = _begun(block if masks else replace(block, masks=None), conf)
+    before, model = error_of(trainer.model), _train(trainer)
+    assert error_of(model) < min(0.75 * before, 0.5)
+    mesh = mesh_of(model, MeshSettings(64))
+    assert mesh.is_watertight and mesh.volume > 0
+    assert np.median(np.abs(model.world_distance(mesh.vertices))) < 0.02
+    view = compare(model, block, 3)
+    assert np.abs(view.render.astype(int) - view.photo)[view.mask > 127].mean() < 12
+
+
+def test_every_part_of_the_method_learns(block):
+    trainer = _begun(block)
+    before = {name: weights.clone() for name, weights in trainer.model.named_parameters()}
+    model = _train(trainer, 40)
+    assert [name for name, weights in model.named_parameters() if torch.equal(weights, before[name])] == []
+
+
+def test_the_fields_gradient_is_that_of_its_distance(block):
+    field, generator = _train(_begun(block), 20).field, torch.Generator().manual_seed(0)
+    points = field.start.lower + field.start.extent * (0.1 + 0.8 * torch.rand(500, 3, generator=generator))
+    differences = [(field.sdf(points + step) - field.sdf(points - step)) / 4e-4 for step in torch.eye(3) * 2e-4]
+    learned = field(points).gradient - field.start(points)[1]
+    assert (field(points).gradient - torch.stack(differences, 1)).norm(dim=1).median() < learned.norm(
+        dim=1
+    ).median() / 10
+
+
+def test_exposure_gains_follow_the_photos(block):
+    images = block.images.copy()
+    images[5] = images[5] * 0.7
+    model, usual = _train(_begun(replace(block, images=images))), _train(_begun(block))
+    assert float((model.gains() / usual.gains()).detach()[5].mean()) == pytest.approx(0.72, abs=0.1)
+
+
+def test_stereo_corrects_disturbed_cameras_and_leaves_exact_ones(block, photos):
+    points = np.random.default_rng(0).uniform(-0.4, 0.4, (50, 3))
+
+    def errors_in_pixels(cameras):
+        rig = Rig.of(cameras)
+        estimate_depth(replace(block, cameras=cameras), photos, rig, True, torch.Generator().manual_seed(0))
+        offsets = (
+            each.project(points)[0] - block.cameras.project(points)[0] for each in (cameras, rig.corrected(cameras))
+        )
+        return [np.linalg.norm(offset, axis=2).mean() for offset in offsets]
+
+    turns = Rotation.from_rotvec(np.random.default_rng(1).normal(0, 0.003, (len(block), 3))).as_matrix()
+    before, after = errors_in_pixels(replace(block.cameras, rotations=turns @ block.cameras.rotations))
+    assert before > 0.7 and after < 0.4 * before
+    assert errors_in_pixels(block.cameras)[1] < 0.01
+
+
+def test_moving_all_cameras_alike_moves_none(block):
+    rig = Rig.of(block.cameras)
+    rig.corrections.data[:] = torch.tensor([3.0, -2, 1, 4, 0, -5])
+    rig.corrections.data[:, 3:] += 2 * rig.centres
+    torch.testing.assert_close(rig().projections, rig.given().projections, atol=1e-3, rtol=1e-5)
+
+
+def test_tangent_planes_put_nearby_pixels_on_the_zero_level(block):
+    poses, views, pixels = Rig.of(block.cameras).given(), torch.tensor([2]), torch.tensor([[90.0, 70]])
+    rays = poses.rays(views, pixels)
+    point, gradient, sdf = rays.origins + 3 * rays.directions, torch.tensor([0.3, 0.2, 0.1]) - rays.directions, 0.05
+    plane = tangent_planes(poses, Hits(views, pixels, point, torch.tensor([sdf]), gradient))[0]
+    landed = rays.origins + poses.steps(views, pixels + torch.tensor([4, -3]))[0] / (plane @ torch.tensor([1.0, 4, -3]))
+    assert abs(sdf + ((landed - point) * gradient).sum()) < 1e-5
+
+
+def test_a_path_runs_from_one_camera_to_the_other(block):
+    first, *_, last = path_between(block.cameras, 1, 6, 5)
+    np.testing.assert_allclose([first.centres[0], last.centres[0]], block.cameras.centres[[1, 6]], atol=1e-5)
+
+
+def test_schedules():
+    settings = TrainSettings()
+    assert learning_factor(settings, 0, 0) < 0.1 < 0.95 < learning_factor(settings, 50, 0.05)
+    assert learning_factor(settings, 1000, 1) == pytest.approx(settings.learning_rate_alpha)
+    assert planned_steps(settings, 10**6) < planned_steps(settings, 10**10) == settings.most_steps
+    assert planned_steps(replace(settings, end_iter=7), 10**6) == 7
+    assert (Schedule(8).progress(2), Schedule(0).progress(0), Schedule(8, deadline=0).progress(2)) == (0.25, 1, 1)
+
+
+def test_the_packaged_confs_are_valid_and_pet_peps_is_the_default():
+    confs = {path.stem: settings_from(read_conf(path)) for path in PACKAGED.glob("*.conf")}
+    assert confs["pet_peps"] == Settings()
+    assert len(set(confs.values())) == len(confs)
