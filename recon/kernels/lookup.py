@@ -1,9 +1,14 @@
-"""One gather of features with their Jacobian, and its transposed scatter. `lookup_plan.lookup_twin` defines them."""
+"""One gather of features with their Jacobian, and its transposed scatter. `lookup_plan.lookup_twin` defines them.
+
+Points go in blocks. Waves and cells are worked out for a whole block with vectors across its points, and then each
+point's table entries are blended with vectors across their channels.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -12,50 +17,122 @@ from numpy import float32, ndarray
 from torch import Tensor
 
 from recon.kernels.compile import arrays, kernel, routine
-from recon.kernels.lookup_plan import LookupPlan, PackedPlan, lookup_twin, sine
-from recon.kernels.simd import accumulate, load, pick, splat, store
+from recon.kernels.lookup_plan import INTERPOLATE, PRIMES, LookupPlan, PackedPlan, lookup_twin
+from recon.kernels.simd import accumulate, clamp, floats_at, floor, item, load, pick, splat, store, whole, wrap
 
 _BLOCK = 32  # points whose basis and output stay in the first-level cache while every term visits them
-_ONE, _HALF = float32(1), float32(0.5)
+_STEP = 16  # points in a vector
+_ACROSS = (0,) * _STEP
+_PAIR = 2 * _BLOCK  # a value for each point, then its derivative for each
+_READ = 8 * _BLOCK  # the room for one read's corners, or for its places
 
 Shape = tuple[int, ...]  # only its length counts, which Numba knows at compile time
 
 
-@routine
-def _fill_basis(points: ndarray, basis: ndarray, point: int) -> None:
-    functions = basis.shape[2] // 3
-    for axis in range(3):
-        x = min(points[point, axis], _ONE) if points[point, axis] > -1 else -_ONE
-        at = axis * functions
-        basis[point, 0, at], basis[point, 1, at] = 1, 0
-        basis[point, 0, at + 1], basis[point, 1, at + 1] = x, 1
-        rate = math.pi / 2
-        sin, cos = math.sin(rate * (x + 1.0)), math.cos(rate * (x + 1.0))
-        for wave in range(at + 2, at + functions, 2):
-            basis[point, 0, wave], basis[point, 1, wave] = sin, rate * cos
-            basis[point, 0, wave + 1], basis[point, 1, wave + 1] = cos, -rate * sin
-            sin, cos, rate = 2 * sin * cos, cos * cos - sin * sin, 2 * rate
+class _Scratch(NamedTuple):
+    """One thread's workings for one block. Points are along the last axis, but in `factors`."""
+
+    basis: ndarray  # [rows, 2, block]
+    corners: ndarray  # [reads of a term, 8, block] offsets into the table
+    places: ndarray  # [reads of a term, 4, 2, block] for each axis, the place in the cell and how fast that moves
+    factors: ndarray  # [block, 2, lanes]
+    offsets: ndarray  # [lanes] of each factor in `basis`
+
+
+@numba.njit
+def _scratch(plan: PackedPlan, most_reads: int) -> _Scratch:
+    return _Scratch(
+        np.empty((3 + len(plan.waves)) * _PAIR, float32),
+        np.empty(most_reads * _READ, np.int32),
+        np.empty(most_reads * _READ, float32),
+        np.empty(_PAIR * plan.factors.shape[1], float32),
+        np.empty(plan.factors.shape[1], np.int64),
+    )
 
 
 @routine
-def _locate(basis: ndarray, point: int, function: int, resolution: int) -> tuple[int, Any, Any]:
-    """The cell along one axis, the place in it, and how fast that place moves with the point."""
-    scale = _HALF * float32(resolution - 1)
-    position = (basis[np.uintp(point), 0, np.uintp(function)] + _ONE) * scale + _HALF
-    cell = int(position)
-    return cell, position - float32(cell), basis[np.uintp(point), 1, np.uintp(function)] * scale
+def _sine_cosine(turns: Any) -> Any:
+    """Taylor series of the half angle, good to float32's precision."""
+    half = (turns - floor(turns + 0.5)) * math.pi
+    square = half * half
+    sine = cosine = splat(1, _ACROSS)
+    for order in range(12, 0, -2):
+        sine = 1 - sine * (square * (1 / (order * (order + 1))))
+        cosine = 1 - cosine * (square * (1 / (order * (order - 1))))
+    sine *= half
+    return 2 * sine * cosine, 1 - 2 * sine * sine
 
 
 @routine
-def _corners(node: int, resolution: int, nodes: int, channels: int, start: int) -> tuple[int, int, int, int]:
-    a, b, c, d = node, node + 1, node + resolution, node + resolution + 1
-    if d >= nodes:
-        a, b, c, d = a % nodes, b % nodes, c % nodes, d % nodes
-    return start + a * channels, start + b * channels, start + c * channels, start + d * channels
+def _fill_basis(plan: PackedPlan, points: ndarray, first: int, basis: ndarray) -> None:
+    for point in range(_BLOCK):
+        for axis in range(3):
+            basis[axis * _PAIR + point] = points[min(first + point, len(points) - 1), axis]
+    for point in range(0, _BLOCK, _STEP):
+        for at in range(point, 3 * _PAIR, _PAIR):
+            store(basis, at, clamp(load(basis, at, _ACROSS), -1, 1))
+            store(basis, at + _BLOCK, splat(1, _ACROSS))
+        for wave in range(len(plan.waves)):
+            source, target, rate = plan.inputs[wave] * _PAIR + point, (3 + wave) * _PAIR + point, plan.waves[wave, 0]
+            turns = load(basis, source, _ACROSS) * rate
+            sine, cosine = _sine_cosine(turns - floor(turns) + plan.waves[wave, 1])
+            store(basis, target, sine)
+            store(basis, target + _BLOCK, cosine * load(basis, source + _BLOCK, _ACROSS) * (math.tau * rate))
 
 
 @routine
-def _bilinear(table: ndarray, corners: Any, u: Any, v: Any, lanes: Shape) -> Any:
+def _fill_factors(plan: PackedPlan, pattern: int, work: _Scratch, slopes: bool, lanes: Shape) -> None:
+    width = len(lanes)
+    for lane in range(width):
+        work.offsets[lane] = plan.factors[pattern, lane] * _PAIR
+    for point in range(_BLOCK):
+        for side in range(1 + slopes):
+            store(
+                work.factors,
+                (2 * point + side) * width,
+                pick(work.basis, side * _BLOCK + point, work.offsets, 0, lanes),
+            )
+
+
+@routine
+def _cells(plan: PackedPlan, table: int, read: int, axis: int, work: _Scratch, slot: int, point: int) -> Any:
+    """The cells of some points along one axis. Their places go into `work`."""
+    scale, corner = float32(plan.tables[table, 3 + axis] - 1) * float32(0.5), plan.reads[read, 1]
+    source, target = plan.reads[read, 2 + axis] * _PAIR + point, slot + axis * _PAIR + point
+    position = (load(work.basis, source, _ACROSS) + 1) * scale + 0.5
+    place, speed = position - floor(position), load(work.basis, source + _BLOCK, _ACROSS) * scale
+    if corner != INTERPOLATE:
+        place, speed = splat(corner >> axis & 1, _ACROSS), splat(0, _ACROSS)
+    store(work.places, target, place)
+    store(work.places, target + _BLOCK, speed)
+    return whole(position)
+
+
+@routine
+def _locate(plan: PackedPlan, term: int, work: _Scratch, axes: Shape) -> None:
+    table, part, _, first_read, end_read, _, _, _, _ = plan.terms[term]
+    for read in range(first_read, end_read):
+        nodes, channels, hashed, width, height, _ = plan.tables[table]
+        slot, start = (read - first_read) * _READ, part * nodes * channels + plan.reads[read, 0]
+        for point in range(0, _BLOCK, _STEP):
+            i, j = _cells(plan, table, read, 0, work, slot, point), _cells(plan, table, read, 1, work, slot, point)
+            k = _cells(plan, table, read, 2, work, slot, point) if len(axes) == 3 else i * 0
+            for corner in range(1 << len(axes)):
+                x, y, z = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
+                if hashed:
+                    node = (x ^ y * PRIMES[1] ^ z * PRIMES[2]) & nodes - 1
+                else:
+                    node = wrap(x + y * width + z * (width * height), nodes)
+                store(work.corners, slot + corner * _BLOCK + point, node * channels + start)
+
+
+@routine
+def _square(corners: ndarray, at: int) -> Any:
+    return item(corners, at), item(corners, at + _BLOCK), item(corners, at + 2 * _BLOCK), item(corners, at + 3 * _BLOCK)
+
+
+@routine
+def _bilinear(table: Any, corners: Any, u: Any, v: Any, lanes: Shape) -> Any:
     low, high = load(table, corners[0], lanes), load(table, corners[2], lanes)
     low_step, high_step = load(table, corners[1], lanes) - low, load(table, corners[3], lanes) - high
     low, high = low + low_step * u, high + high_step * u
@@ -63,12 +140,12 @@ def _bilinear(table: ndarray, corners: Any, u: Any, v: Any, lanes: Shape) -> Any
 
 
 @routine
-def _spread(table: ndarray, corners: Any, u: Any, v: Any, value: Any, along_u: Any, along_v: Any) -> None:
+def _spread(table: Any, corners: Any, u: Any, v: Any, value: Any, along_u: Any, along_v: Any) -> None:
     """The transpose of `_bilinear`."""
     high = value * v + along_v
     low = value - high
     high_step = high * u + along_u * v
-    low_step = low * u + along_u * (_ONE - v)
+    low_step = low * u + along_u * (float32(1) - v)
     accumulate(table, corners[0], low - low_step)
     accumulate(table, corners[1], low_step)
     accumulate(table, corners[2], high - high_step)
@@ -77,143 +154,143 @@ def _spread(table: ndarray, corners: Any, u: Any, v: Any, value: Any, along_u: A
 
 @routine
 def _gather_term(
-    plan: PackedPlan,
-    term: int,
-    table: ndarray,
-    basis: ndarray,
-    first: int,
-    end: int,
-    out: Any,
-    lanes: Shape,
-    axes: Shape,
+    plan: PackedPlan, term: int, table: Any, work: _Scratch, first: int, out: Any, slopes: bool, shapes: Any
 ) -> None:
-    features, jacobian = out
-    _, part, resolution, column, first_read, end_read, a, b, c = plan.terms[term]
-    width, functions, nodes, channels = len(lanes), basis.shape[2] // 3, table.shape[1], table.shape[2]
-    for point in range(first, end):
+    (features, jacobian), (lanes, axes), places = out, shapes, work.places
+    _, _, column, first_read, end_read, pattern, a, b, c = plan.terms[term]
+    width, size = len(lanes), features.size
+    for point in range(min(_BLOCK, len(features) - first)):
         value = splat(first_read == end_read, lanes)
         along_a = along_b = along_c = splat(0, lanes)
         for read in range(first_read, end_read):
-            projection, start = plan.reads[read, 0], part * nodes * channels + plan.reads[read, 1]
-            gains = load(plan.gains, read * width, lanes)
-            i, u, speed_u = _locate(basis, point, a * functions + projection, resolution)
-            j, v, speed_v = _locate(basis, point, b * functions + projection, resolution)
-            node = i + j * resolution
-            if len(axes) == 2:
-                here, du, dv = _bilinear(table, _corners(node, resolution, nodes, channels, start), u, v, lanes)
-            else:
-                k, w, speed_w = _locate(basis, point, c * functions + projection, resolution)
-                layer = resolution * resolution
-                here, du, dv = _bilinear(
-                    table, _corners(node + k * layer, resolution, nodes, channels, start), u, v, lanes
+            gains, at = load(plan.gains, read * width, lanes), (read - first_read) * _READ + point
+            u, v = item(places, at), item(places, at + _PAIR)
+            here, du, dv = _bilinear(table, _square(work.corners, at), u, v, lanes)
+            if len(axes) == 3:
+                top, w = (
+                    _bilinear(table, _square(work.corners, at + 4 * _BLOCK), u, v, lanes),
+                    item(places, at + 2 * _PAIR),
                 )
-                top = _bilinear(
-                    table, _corners(node + (k + 1) * layer, resolution, nodes, channels, start), u, v, lanes
-                )
-                along_c += (top[0] - here) * gains * speed_w
+                along_c += (top[0] - here) * gains * item(places, at + 2 * _PAIR + _BLOCK)
                 here, du, dv = here + (top[0] - here) * w, du + (top[1] - du) * w, dv + (top[2] - dv) * w
             value += here * gains
-            along_a += du * gains * speed_u
-            along_b += dv * gains * speed_v
-        at = point * features.shape[1] + column
-        wave = pick(basis, point * 6 * functions, plan.waves, term * width, lanes)
-        accumulate(features, at, value * wave)
-        if len(jacobian):
-            swing = value * pick(basis, (point * 6 + 3) * functions, plan.waves, term * width, lanes)
-            row, size = term * 3 * width, features.size
-            accumulate(jacobian, a * size + at, along_a * wave + swing * load(plan.wave_axes, row, lanes))
-            accumulate(jacobian, b * size + at, along_b * wave + swing * load(plan.wave_axes, row + width, lanes))
-            accumulate(jacobian, c * size + at, along_c * wave + swing * load(plan.wave_axes, row + 2 * width, lanes))
+            along_a += du * gains * item(places, at + _BLOCK)
+            along_b += dv * gains * item(places, at + _PAIR + _BLOCK)
+        at, factor = (first + point) * features.shape[1] + column, load(work.factors, 2 * point * width, lanes)
+        accumulate(features, at, value * factor)
+        if slopes:
+            swing, row = value * load(work.factors, (2 * point + 1) * width, lanes), pattern * 3 * width
+            accumulate(jacobian, a * size + at, along_a * factor + swing * load(plan.factor_axes, row, lanes))
+            accumulate(jacobian, b * size + at, along_b * factor + swing * load(plan.factor_axes, row + width, lanes))
+            accumulate(
+                jacobian, c * size + at, along_c * factor + swing * load(plan.factor_axes, row + 2 * width, lanes)
+            )
 
 
 @routine
 def _scatter_term(
-    plan: PackedPlan,
-    term: int,
-    table: ndarray,
-    basis: ndarray,
-    first: int,
-    end: int,
-    out: Any,
-    lanes: Shape,
-    axes: Shape,
+    plan: PackedPlan, term: int, table: Any, work: _Scratch, first: int, out: Any, slopes: bool, shapes: Any
 ) -> None:
-    features, jacobian = out
-    _, part, resolution, column, first_read, end_read, a, b, c = plan.terms[term]
-    width, functions, nodes, channels = len(lanes), basis.shape[2] // 3, table.shape[1], table.shape[2]
-    for point in range(first, end):
-        at = point * features.shape[1] + column
-        wave = pick(basis, point * 6 * functions, plan.waves, term * width, lanes)
-        value = load(features, at, lanes) * wave
+    (features, jacobian), (lanes, axes), places = out, shapes, work.places
+    _, _, column, first_read, end_read, pattern, a, b, c = plan.terms[term]
+    width, size = len(lanes), features.size
+    for point in range(min(_BLOCK, len(features) - first)):
+        at, factor = (first + point) * features.shape[1] + column, load(work.factors, 2 * point * width, lanes)
+        value = load(features, at, lanes) * factor
         along_a = along_b = along_c = splat(0, lanes)
-        if len(jacobian):
-            row, size = term * 3 * width, features.size
+        if slopes:
             along_a, along_b = load(jacobian, a * size + at, lanes), load(jacobian, b * size + at, lanes)
-            along_c = load(jacobian, c * size + at, lanes)
-            swing = along_a * load(plan.wave_axes, row, lanes) + along_b * load(plan.wave_axes, row + width, lanes)
-            swing += along_c * load(plan.wave_axes, row + 2 * width, lanes)
-            value += swing * pick(basis, (point * 6 + 3) * functions, plan.waves, term * width, lanes)
-            along_a, along_b, along_c = along_a * wave, along_b * wave, along_c * wave
+            along_c, row = load(jacobian, c * size + at, lanes), pattern * 3 * width
+            swing = along_a * load(plan.factor_axes, row, lanes) + along_b * load(plan.factor_axes, row + width, lanes)
+            swing += along_c * load(plan.factor_axes, row + 2 * width, lanes)
+            value += swing * load(work.factors, (2 * point + 1) * width, lanes)
+            along_a, along_b, along_c = along_a * factor, along_b * factor, along_c * factor
         for read in range(first_read, end_read):
-            projection, start = plan.reads[read, 0], part * nodes * channels + plan.reads[read, 1]
-            gains = load(plan.gains, read * width, lanes)
-            i, u, speed_u = _locate(basis, point, a * functions + projection, resolution)
-            j, v, speed_v = _locate(basis, point, b * functions + projection, resolution)
-            node = i + j * resolution
-            here, du, dv = value * gains, along_a * gains * speed_u, along_b * gains * speed_v
+            gains, at = load(plan.gains, read * width, lanes), (read - first_read) * _READ + point
+            u, v, here = item(places, at), item(places, at + _PAIR), value * gains
+            du, dv = along_a * gains * item(places, at + _BLOCK), along_b * gains * item(places, at + _PAIR + _BLOCK)
             if len(axes) == 3:
-                k, w, speed_w = _locate(basis, point, c * functions + projection, resolution)
-                node += k * resolution * resolution
-                top = here * w + along_c * gains * speed_w
-                corners = _corners(node + resolution * resolution, resolution, nodes, channels, start)
-                _spread(table, corners, u, v, top, du * w, dv * w)
+                w = item(places, at + 2 * _PAIR)
+                top = here * w + along_c * gains * item(places, at + 2 * _PAIR + _BLOCK)
+                _spread(table, _square(work.corners, at + 4 * _BLOCK), u, v, top, du * w, dv * w)
                 here, du, dv = here - top, du - du * w, dv - dv * w
-            _spread(table, _corners(node, resolution, nodes, channels, start), u, v, here, du, dv)
+            _spread(table, _square(work.corners, at), u, v, here, du, dv)
 
 
 @routine
-def _gather_block(
-    plan: PackedPlan, tables: Any, points: ndarray, basis: ndarray, block: int, out: Any, lanes: Shape, axes: Shape
+def _prepare(plan: PackedPlan, term: int, is_first: bool, work: _Scratch, slopes: bool, shapes: Any) -> None:
+    if is_first or plan.terms[term, 5] != plan.terms[term - 1, 5]:
+        _fill_factors(plan, plan.terms[term, 5], work, slopes, shapes[0])
+    _locate(plan, term, work, shapes[1])
+
+
+@routine
+def _gather_share(
+    plan: PackedPlan, tables: ndarray, points: ndarray, work: _Scratch, thread: int, threads: int, out: Any, shapes: Any
 ) -> None:
-    features, jacobian = out
-    first, end = block * _BLOCK, min((block + 1) * _BLOCK, len(points))
-    for point in range(first, end):
-        _fill_basis(points, basis, point)
-    for at in range(first * features.shape[1], end * features.shape[1], len(lanes)):
-        store(features, at, splat(0, lanes))
-        for axis in range(len(jacobian)):
-            store(jacobian, axis * features.size + at, splat(0, lanes))
-    for term in range(len(plan.terms)):
-        _gather_term(plan, term, tables[plan.terms[term, 0]], basis, first, end, out, lanes, axes)
+    (features, jacobian), lanes, blocks = out, shapes[0], (len(points) + _BLOCK - 1) // _BLOCK
+    for first in range(thread * blocks // threads * _BLOCK, (thread + 1) * blocks // threads * _BLOCK, _BLOCK):
+        _fill_basis(plan, points, first, work.basis)
+        for at in range(first * features.shape[1], min(first + _BLOCK, len(points)) * features.shape[1], len(lanes)):
+            store(features, at, splat(0, lanes))
+            for axis in range(len(jacobian)):
+                store(jacobian, axis * features.size + at, splat(0, lanes))
+        for term in range(len(plan.terms)):
+            _prepare(plan, term, term == 0, work, len(jacobian) > 0, shapes)
+            table = floats_at(tables[plan.terms[term, 0]])
+            if len(jacobian):  # a constant argument lets LLVM drop the derivatives from the other copy
+                _gather_term(plan, term, table, work, first, out, True, shapes)
+            else:
+                _gather_term(plan, term, table, work, first, out, False, shapes)
+
+
+@routine
+def _scatter_share(
+    plan: PackedPlan, tables: ndarray, points: ndarray, work: _Scratch, thread: int, threads: int, out: Any, shapes: Any
+) -> None:
+    # Each part of a table is written by one thread, so sums need no atomics and come out the same every time.
+    tasks, slopes = len(plan.tasks) - 1, len(out[1]) > 0
+    first_term, end_term = plan.tasks[thread * tasks // threads], plan.tasks[(thread + 1) * tasks // threads]
+    for first in range(0, len(points) if first_term < end_term else 0, _BLOCK):
+        _fill_basis(plan, points, first, work.basis)
+        for term in range(first_term, end_term):
+            _prepare(plan, term, term == first_term, work, slopes, shapes)
+            _scatter_term(plan, term, floats_at(tables[plan.terms[term, 0]]), work, first, out, slopes, shapes)
 
 
 @kernel
 def _gather(
-    plan: PackedPlan, tables: Any, points: ndarray, basis: ndarray, out: Any, lanes: Shape, axes: Shape
+    plan: PackedPlan, tables: ndarray, points: ndarray, out: Any, reads: int, threads: int, lanes: Shape, axes: Shape
 ) -> None:
-    for block in prange((len(points) + _BLOCK - 1) // _BLOCK):
-        _gather_block(plan, tables, points, basis, np.intp(block), out, lanes, axes)
+    for thread in prange(threads):
+        _gather_share(plan, tables, points, _scratch(plan, reads), np.intp(thread), threads, out, (lanes, axes))
 
 
 @kernel
-def _scatter(plan: PackedPlan, tables: Any, basis: ndarray, out: Any, lanes: Shape, axes: Shape) -> None:
-    # Each part of a table is written by one thread, so sums need no atomics and come out the same every time.
-    for task in prange(len(plan.tasks) - 1):
-        for first in range(0, len(basis), _BLOCK):
-            end = min(first + _BLOCK, len(basis))
-            for term in range(plan.tasks[task], plan.tasks[task + 1]):
-                _scatter_term(plan, term, tables[plan.terms[term, 0]], basis, first, end, out, lanes, axes)
+def _scatter(
+    plan: PackedPlan, tables: ndarray, points: ndarray, out: Any, reads: int, threads: int, lanes: Shape, axes: Shape
+) -> None:
+    for thread in prange(threads):
+        _scatter_share(plan, tables, points, _scratch(plan, reads), np.intp(thread), threads, out, (lanes, axes))
+
+
+def _run(compiled: Any, plan: LookupPlan, tables: Sequence[Tensor], points: Tensor, out: Sequence[Tensor]) -> None:
+    for table, planned in zip(tables, plan.tables, strict=True):
+        if table.shape != planned.shape or table.dtype != torch.float32 or not (table.is_contiguous() and table.is_cpu):
+            raise ValueError(f"A table must be contiguous float32 of shape {planned.shape}, on the points' device.")
+    addresses = np.array([table.data_ptr() for table in tables] or [0], np.int64)
+    sizes = plan.most_reads, numba.get_num_threads(), (0,) * plan.lanes, (0,) * plan.dimensions
+    compiled(plan.packed, addresses, *arrays(points), arrays(*out), *sizes)
 
 
 class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: LookupPlan, points: Tensor, slopes: bool, *tables: Tensor) -> tuple[Tensor, Tensor]:
-        features = points.new_empty(len(points), plan.columns)
-        jacobian = points.new_empty(3 if slopes else 0, len(points), plan.columns)
-        ctx.basis = points.new_empty(len(points), 2, 3 * sine(plan.octaves)).numpy()
-        ctx.plan, ctx.tables, ctx.shapes = plan, tables, ((0,) * plan.lanes, (0,) * plan.dimensions)
-        _gather(plan.packed, arrays(*tables), *arrays(points), ctx.basis, arrays(features, jacobian), *ctx.shapes)
-        return features, jacobian
+        out = points.new_empty(len(points), plan.columns), points.new_empty(3 * slopes, len(points), plan.columns)
+        ctx.plan, ctx.tables = plan, tables
+        ctx.save_for_backward(points)
+        _run(_gather, plan, tables, points, out)
+        return out
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -223,7 +300,7 @@ class _Lookup(torch.autograd.Function):
             torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)
         ]
         targets = [new if grad is None else grad for grad, new in zip(kept, fresh, strict=True)]
-        _scatter(ctx.plan.packed, arrays(*targets), ctx.basis, arrays(*upstream), *ctx.shapes)
+        _run(_scatter, ctx.plan, targets, ctx.saved_tensors[0], upstream)
         return None, None, None, *fresh
 
 
@@ -231,7 +308,9 @@ def lookup(
     plan: LookupPlan, tables: Sequence[Tensor], points: Float[Tensor, "n 3"], slopes: bool
 ) -> tuple[Float[Tensor, "n columns"], Float[Tensor, "axes n columns"]]:
     """Features, and their Jacobian if `slopes` (else it has no axes). Differentiable in the tables only."""
+    if points.shape[1:] != (3,) or points.dtype != torch.float32:
+        raise ValueError(f"Points must be float32 of shape [n, 3], not {points.dtype} of {list(points.shape)}.")
     if points.device.type == "cpu":
-        return _Lookup.apply(plan, points, slopes, *tables)
+        return _Lookup.apply(plan, points.detach(), slopes, *tables)
     features, jacobian = lookup_twin(plan, tables, points.detach())
     return features, jacobian[: 3 * slopes]

@@ -1,144 +1,231 @@
 """The description of an encoder that the look-up kernel executes, and the torch function that defines its result.
 
 Every encoder is linear in its tables. Its output is a sum of *terms*; a term is a block of channels, which is a sum of
-interpolated *reads* of one table, times one wave a channel. Reads and waves both take their values from a point's
-*basis*: for each axis 1, x, then the sine and cosine of 2^k pi (x + 1) / 2 for k = 0, 1, ..., with x in [-1, 1].
+interpolated *reads* of one table, times one *function* a channel. A function is one coordinate of the point, in
+[-1, 1], passed through some *waves*. Functions also say where a table is read.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
-ONE, IDENTITY = 0, 1
+PRIMES = (1, 2654435761, 805459861)  # of tiny-cuda-nn's hash
+INTERPOLATE = -1
 
 
-def sine(octave: int) -> int:
-    return 2 + 2 * octave
+class Wave(NamedTuple):
+    """x -> sin(2 pi (turns x + phase))"""
+
+    turns: float
+    phase: float
 
 
-def cosine(octave: int) -> int:
-    return 3 + 2 * octave
+Waves = tuple[Wave, ...]  # applied first to last
+
+
+class Function(NamedTuple):
+    axis: int
+    waves: Waves = ()
+
+
+ONE = Function(0, (Wave(0, 0.25),))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Stored as [parts, nodes, channels]; each part is laid out and interpolated as a level of tiny-cuda-nn's grids."""
+
+    resolution: tuple[int, ...]  # along each of its two or three axes; at least 2
+    channels: int
+    parts: int = 1
+    log2_most_nodes: int = 62  # a grid with more is hashed
+
+    @property
+    def hashed(self) -> bool:
+        return math.prod(self.resolution) > self.nodes
+
+    @property
+    def nodes(self) -> int:
+        return min(math.ceil(math.prod(self.resolution) / 8) * 8, 2**self.log2_most_nodes)
+
+    @cached_property
+    def shape(self) -> tuple[int, int, int]:
+        return self.parts, self.nodes, self.channels
 
 
 @dataclass(frozen=True)
 class Read:
-    projection: int  # the basis function b; the table is read at (1 + b) / 2 on each of its axes
+    projection: Waves  # the table, which spans [-1, 1], is read where these take each coordinate
     channel: int  # the first of the table's channels
     gains: tuple[float, ...]  # one a lane; zero drops the channel
+    corner: int = INTERPOLATE  # or take one corner of the cell as it is: bit i is its side along axis i
 
 
 @dataclass(frozen=True)
 class Term:
     column: int  # the first output column that it adds to
-    waves: tuple[tuple[int, int], ...]  # the axis and the basis function of each lane
-    reads: tuple[Read, ...] = ()  # without reads, the term is its waves alone
+    factors: tuple[Function, ...]  # one a lane
+    reads: tuple[Read, ...] = ()  # without reads, the term is its factors alone
     table: int = 0
-    part: int = 0  # which of the table's planes
+    part: int = 0
     axes: tuple[int, int, int] = (0, 1, 2)  # the table's own first
 
 
 class PackedPlan(NamedTuple):
-    """A plan as arrays. Terms are sorted by the part that they read; `tasks` delimits the parts."""
+    """A plan as int64 and float32 arrays. Functions are rows of a *basis*: x, y, z, then one row for each wave."""
 
-    terms: np.ndarray  # table, part, resolution, column, first read, end of reads, three axes
-    waves: np.ndarray  # [terms, lanes] indices into the basis
-    wave_axes: np.ndarray  # [terms, 3, lanes] 1 where the lane's wave runs along the term's axis
-    reads: np.ndarray  # projection, channel
-    gains: np.ndarray
-    tasks: np.ndarray
+    inputs: np.ndarray  # [waves] the earlier row that each wave is applied to
+    waves: np.ndarray  # [waves, 2] turns, phase
+    tables: np.ndarray  # [tables, 6] nodes, channels, whether hashed, three resolutions (the last is 1 in 2D)
+    terms: np.ndarray  # [terms, 9] table, part, column, first read, end of reads, pattern, three axes
+    factors: np.ndarray  # [patterns, lanes] rows of the basis; terms with equal factors and axes share a pattern
+    factor_axes: np.ndarray  # [patterns, 3, lanes] 1 where the lane's factor runs along that axis of the term's
+    reads: np.ndarray  # [reads, 5] channel, corner, the basis row for each of the term's axes
+    gains: np.ndarray  # [reads, lanes]
+    tasks: np.ndarray  # terms are sorted by the part that they read, table-free ones first; these delimit the parts
 
 
 @dataclass(frozen=True)
 class LookupPlan:
-    """Tables are [parts, resolution ** dimensions, channels], laid out and interpolated as tiny-cuda-nn's dense grids."""
+    """All tables have the same number of axes, and all terms the same number of lanes."""
 
-    dimensions: int
-    resolutions: tuple[int, ...]
+    tables: tuple[Table, ...]
     terms: tuple[Term, ...]
+
+    def __post_init__(self) -> None:
+        # The kernel checks no index.
+        for term in self.terms:
+            if len(term.factors) != self.lanes or term.column % self.lanes or sorted(term.axes) != [0, 1, 2]:
+                raise ValueError(f"{term} is not an aligned block of {self.lanes} lanes over three axes.")
+            for read in term.reads:
+                table = self.tables[term.table]
+                fits = 0 <= term.part < table.parts and 0 <= read.channel <= table.channels - self.lanes
+                is_grid = len(table.resolution) == self.dimensions in (2, 3) and min(table.resolution) > 1
+                if not (fits and is_grid and len(read.gains) == self.lanes):
+                    raise ValueError(f"{read} of part {term.part} does not fit {table}.")
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.tables[0].resolution) if self.tables else 2
 
     @property
     def lanes(self) -> int:
-        return len(self.terms[0].waves)
+        return len(self.terms[0].factors)
 
     @cached_property
     def columns(self) -> int:
         return max(term.column for term in self.terms) + self.lanes
 
     @cached_property
-    def octaves(self) -> int:
-        functions = [function for term in self.terms for _, function in term.waves]
-        return max(functions + [read.projection for term in self.terms for read in term.reads]) // 2
+    def most_reads(self) -> int:
+        return max(len(term.reads) for term in self.terms)
 
     @cached_property
     def packed(self) -> PackedPlan:
+        rows = {Function(axis): axis for axis in range(3)}
+
+        def row(function: Function) -> int:
+            if function not in rows:
+                row(Function(function.axis, function.waves[:-1]))
+                rows[function] = len(rows)
+            return rows[function]
+
         def part_of(term: Term) -> tuple[int, int]:
             return (term.part, term.table) if term.reads else (-1, 0)
 
         terms = sorted(self.terms, key=part_of)
-        ends = np.cumsum([len(term.reads) for term in terms])
-        reads = [read for term in terms for read in term.reads]
-        rows = [
-            (term.table, term.part, self.resolutions[term.table], term.column, end - len(term.reads), end, *term.axes)
-            for term, end in zip(terms, ends, strict=True)
+        patterns = {key: index for index, key in enumerate(dict.fromkeys((t.factors, t.axes) for t in terms))}
+        factors = [[row(factor) for factor in own] for own, _ in patterns]
+        reads = [
+            (read.channel, read.corner, *(row(Function(axis, read.projection)) for axis in term.axes))
+            for term in terms
+            for read in term.reads
         ]
-        starts = [
-            i for i, term in enumerate(terms) if term.reads and (i == 0 or part_of(terms[i - 1]) != part_of(term))
+        ends = itertools.accumulate(len(term.reads) for term in terms)
+        term_rows = [
+            (t.table, t.part, t.column, end - len(t.reads), end, patterns[t.factors, t.axes], *t.axes)
+            for t, end in zip(terms, ends, strict=True)
         ]
+        starts = [i for i, t in enumerate(terms) if t.reads and (i == 0 or part_of(terms[i - 1]) != part_of(t))]
+        waves = list(rows)[3:]
+        tables = [(table.nodes, table.channels, table.hashed, *(*table.resolution, 1)[:3]) for table in self.tables]
         return PackedPlan(
-            terms=np.array(rows, np.int64),
-            waves=np.array([[axis * sine(self.octaves) + f for axis, f in term.waves] for term in terms], np.int64),
-            wave_axes=np.array([[[axis == own for axis, _ in t.waves] for own in t.axes] for t in terms], np.float32),
-            reads=np.array([(read.projection, read.channel) for read in reads], np.int64),
-            gains=np.array([read.gains for read in reads], np.float32),
+            inputs=np.array([rows[Function(axis, chain[:-1])] for axis, chain in waves], np.int64),
+            waves=np.array([chain[-1] for _, chain in waves], np.float32).reshape(-1, 2),
+            tables=np.array(tables, np.int64).reshape(-1, 6),
+            terms=np.array(term_rows, np.int64),
+            factors=np.array(factors, np.int64),
+            factor_axes=np.array([[[f.axis == a for f in own] for a in axes] for own, axes in patterns], np.float32),
+            reads=np.array(reads, np.int64).reshape(-1, 5),
+            gains=np.array([read.gains for term in terms for read in term.reads], np.float32).reshape(-1, self.lanes),
             tasks=np.array([*starts, len(terms)], np.int64),
         )
 
 
-def _basis(points: Float[Tensor, "n 3"], octaves: int) -> tuple[Float[Tensor, "n 3 f"], Float[Tensor, "n 3 f"]]:
-    x = points[..., None]
-    rates = 2.0 ** torch.arange(octaves, device=x.device, dtype=x.dtype) * math.pi / 2
-    sines, cosines = torch.sin(rates * (x + 1)), torch.cos(rates * (x + 1))
-    values = [torch.ones_like(x), x, torch.stack([sines, cosines], -1).flatten(-2)]
-    slopes = [torch.zeros_like(x), torch.ones_like(x), torch.stack([rates * cosines, -rates * sines], -1).flatten(-2)]
-    return torch.cat(values, -1), torch.cat(slopes, -1)
+def _node(table: Table, vertex: Int[Tensor, "n axes"]) -> Int[Tensor, " n"]:
+    index = torch.zeros_like(vertex[:, 0])
+    for axis, along in enumerate(vertex.T):
+        index = index ^ along * PRIMES[axis] if table.hashed else index + along * math.prod(table.resolution[:axis])
+    return index % table.nodes
+
+
+def _read(
+    table: Table, entries: Float[Tensor, "nodes lanes"], places: Float[Tensor, "n axes"], corner: int
+) -> tuple[Float[Tensor, "n lanes"], Float[Tensor, "axes n lanes"]]:
+    """The value at `places` in [-1, 1], and its derivatives by them."""
+    scale = (places.new_tensor(table.resolution) - 1) / 2
+    position = (places + 1) * scale + 0.5
+    cell, axes = position.floor(), range(len(table.resolution))
+    value = entries.new_zeros(len(places), entries.shape[1])
+    slopes = value.expand(len(axes), -1, -1)
+    for own in range(2 ** len(axes)):
+        sides = places.new_tensor([own >> axis & 1 for axis in axes])
+        entry = entries[_node(table, cell.long() + sides.long())]
+        if corner == own:
+            return entry, torch.zeros_like(slopes)
+        shares = torch.where(sides > 0, position - cell, 1 - position + cell)
+        others = torch.stack([shares[:, [other for other in axes if other != axis]].prod(1) for axis in axes])
+        value = value + shares.prod(1, keepdim=True) * entry
+        slopes = slopes + (((2 * sides - 1) * scale)[:, None] * others)[..., None] * entry
+    return value, slopes
 
 
 def lookup_twin(
     plan: LookupPlan, tables: Sequence[Tensor], points: Float[Tensor, "n 3"]
 ) -> tuple[Float[Tensor, "n columns"], Float[Tensor, "3 n columns"]]:
     """The features at `points`, which are clamped to [-1, 1], and their derivatives along x, y and z."""
-    values, slopes = _basis(points.clamp(-1, 1), plan.octaves)
+
+    @cache
+    def evaluate(function: Function) -> Float[Tensor, "2 n"]:
+        value = points[:, function.axis].clamp(-1, 1)
+        slope = torch.ones_like(value)
+        for turns, phase in function.waves:
+            angle = math.tau * (turns * value % 1 + phase)
+            value, slope = angle.sin(), slope * math.tau * turns * angle.cos()
+        return torch.stack([value, slope])
+
     unit = torch.eye(3, device=points.device, dtype=points.dtype)
     result = points.new_zeros(4, len(points), plan.columns)
     for term in plan.terms:
         value = points.new_full((len(points), plan.lanes), 0.0 if term.reads else 1.0)
         slope = points.new_zeros(3, len(points), plan.lanes)
-        resolution, axes = plan.resolutions[term.table], list(term.axes[: plan.dimensions])
+        axes = list(term.axes[: plan.dimensions])
         for read in term.reads:
-            table = tables[term.table][term.part, :, read.channel : read.channel + plan.lanes]
-            position = (1 + values[:, axes, read.projection]) / 2 * (resolution - 1) + 0.5
-            speed = slopes[:, axes, read.projection] / 2 * (resolution - 1)
-            cell = position.floor()
-            for corner in itertools.product((0, 1), repeat=plan.dimensions):
-                index = sum((cell[:, i].long() + side) * resolution**i for i, side in enumerate(corner))
-                entry = table[index % len(table)] * points.new_tensor(read.gains)
-                shares = torch.where(points.new_tensor(corner) > 0, position - cell, 1 - position + cell)
-                value = value + shares.prod(1, keepdim=True) * entry
-                for i, side in enumerate(corner):
-                    others = shares[:, [j for j in range(plan.dimensions) if j != i]].prod(1)
-                    slope = (
-                        slope + unit[axes[i], :, None, None] * ((2 * side - 1) * speed[:, i] * others)[:, None] * entry
-                    )
-        wave_axes, functions = (list(side) for side in zip(*term.waves, strict=True))
-        wave, wave_slope = values[:, wave_axes, functions], unit[:, None, wave_axes] * slopes[:, wave_axes, functions]
-        block = torch.cat([(value * wave)[None], slope * wave + value * wave_slope])
+            places, speeds = torch.stack([evaluate(Function(axis, read.projection)) for axis in axes], -1)
+            entries = tables[term.table][term.part, :, read.channel : read.channel + plan.lanes]
+            here, along = _read(plan.tables[term.table], entries, places, read.corner)
+            value = value + here * points.new_tensor(read.gains)
+            slope[axes] += along * speeds.T[..., None] * points.new_tensor(read.gains)
+        factor, factor_slope = torch.stack([evaluate(factor) for factor in term.factors], -1)
+        swing = unit[:, None, [factor.axis for factor in term.factors]] * factor_slope
+        block = torch.cat([(value * factor)[None], slope * factor + value * swing])
         result[:, :, term.column : term.column + plan.lanes] += block
     return result[0], result[1:]

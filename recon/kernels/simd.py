@@ -1,7 +1,8 @@
 """Short float32 vectors for Numba, whose own vectoriser does not handle loops of eight channels.
 
-Vectors take + - * / with each other and with scalars. LLVM maps them to AVX, SSE or NEON. `lanes` is any tuple:
-its length, which is part of its type, sets the width at compile time. Indices are flat, into C-contiguous arrays.
+Vectors take + - * / with each other and with scalars, and those of int32 take + * ^ &. LLVM maps them to AVX, SSE or
+NEON. `lanes` is any tuple: its length, which is part of its type, sets the width at compile time. Indices are flat,
+into C-contiguous arrays, and unchecked.
 """
 
 import operator
@@ -21,15 +22,15 @@ _FLAGS = ("contract", "nsz")
 
 
 class Vector(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"float32x{width}")
+    def __init__(self, width: int, element: Any = types.float32) -> None:
+        self.width, self.element = width, element
+        super().__init__(f"{element}x{width}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), vector.width))
 
 
 def _pack(builder: Any, values: list[Any]) -> Any:
@@ -44,17 +45,15 @@ def _unpack(builder: Any, vector: Any) -> list[Any]:
 
 
 def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    width = signature.return_type.width
+    width, element = signature.return_type.width, signature.return_type.element
     return [
-        value
-        if isinstance(kind, Vector)
-        else _pack(builder, [context.cast(builder, value, kind, types.float32)] * width)
+        value if isinstance(kind, Vector) else _pack(builder, [context.cast(builder, value, kind, element)] * width)
         for value, kind in zip(args, signature.args, strict=True)
     ]
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, target: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data = array if isinstance(kind, types.CPointer) else context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), target.as_pointer())
 
 
@@ -64,21 +63,53 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(function, args, fastmath=("reassoc",))
 
 
-def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
+def _define_operator(operation: Callable[..., Any], for_floats: str | None, for_integers: str | None) -> None:
     def result_type(left: Any, right: Any) -> Vector | None:
-        return next((side for side in (left, right) if isinstance(side, Vector)), None)
+        vector = next((side for side in (left, right) if isinstance(side, Vector)), None)
+        return vector if vector and (for_floats if vector.element == types.float32 else for_integers) else None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return getattr(builder, instruction)(*_operands(context, builder, signature, args), flags=_FLAGS)
+        instruction, flags = (
+            (for_floats, _FLAGS) if signature.return_type.element == types.float32 else (for_integers, ())
+        )
+        return getattr(builder, str(instruction))(*_operands(context, builder, signature, args), flags=flags)
 
     type_callable(operation)(lambda context: result_type)
     for sides in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
         lower_builtin(operation, *sides)(emit)
 
 
-for _name, _instruction in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    _define_operator(getattr(operator, _name), _instruction)
-    _define_operator(getattr(operator, f"i{_name}"), _instruction)
+_INSTRUCTIONS = {
+    "add": ("fadd", "add"),
+    "sub": ("fsub", None),
+    "mul": ("fmul", "mul"),
+    "truediv": ("fdiv", None),
+    "xor": (None, "xor"),
+    "and": (None, "and_"),
+}
+for _name, _instructions in _INSTRUCTIONS.items():
+    _define_operator(getattr(operator, f"__{_name}__"), *_instructions)
+    _define_operator(getattr(operator, f"__i{_name}__"), *_instructions)
+
+
+@intrinsic
+def floats_at(typing: Any, address: Any) -> Any:
+    """The float32 array at an address. Addresses have one type however many they are; a tuple of arrays has not."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], _FLOAT.as_pointer())
+
+    return types.CPointer(types.float32)(types.int64), emit
+
+
+@intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """array.flat[index]"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, args[0], args[1], context.get_value_type(array.dtype)))
+
+    return array.dtype(array, types.intp), emit
 
 
 @intrinsic
@@ -180,6 +211,27 @@ def clamp(typing: Any, vector: Any, low: Any, high: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", value, most), value, most)
 
     return vector(vector, low, high), emit
+
+
+@intrinsic
+def whole(typing: Any, vector: Any) -> Any:
+    """Each lane's integer part, as int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fptosi(args[0], ir.VectorType(_INT, vector.width))
+
+    return Vector(vector.width, types.int32)(vector), emit
+
+
+@intrinsic
+def wrap(typing: Any, integers: Any, size: Any) -> Any:
+    """Each lane modulo `size`, for lanes from 0 to under twice `size`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value, limit = _operands(context, builder, signature, args)
+        return builder.select(builder.icmp_signed("<", value, limit), value, builder.sub(value, limit))
+
+    return integers(integers, size), emit
 
 
 def _lanewise(name: str) -> Any:
