@@ -33,8 +33,7 @@ class SdfField(nn.Module):
         self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_out - 1)
         with torch.no_grad():
             # The tables start at zero. With these at zero too, the untrained field is exactly the starting surface.
-            plain = [term.column for term in self.encoder.plan.terms if not term.reads]
-            self.hidden[0].weight.mul_(2)[:, min(plain) :] = 0
+            self.hidden[0].weight.mul_(2)[:, self.encoder.plain_columns] = 0
             for layer in (*self.hidden, self.distance):
                 layer.bias.zero_()
 
