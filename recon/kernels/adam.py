@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from numba import prange
-from numpy import float32, ndarray
+from numpy import float32, intp, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import kernel, routine
+from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.launch import Scalar, boxed, has_kernels, launch
 from recon.kernels.simd import LANES, WIDTH, absolute, load, splat, sqrt, store, total
 
 _EPSILON, _LARGEST = 1e-12, 1e15
 _CHUNK = 512  # groups
 
 
-def adam_twin(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, decay: float) -> None:
+def adam_twin(state: Float[Tensor, "4 groups 8"], rate: Scalar, momentum: float, decay: float) -> None:
     """Update `state` (weights, gradient, mean, mean square) in place, and zero its gradient."""
     weights, gradient, mean, square = state
     size = gradient.abs().sum(1, keepdim=True)
@@ -30,9 +31,9 @@ def adam_twin(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, 
 
 
 @routine
-def _update(state: ndarray, chunk: int, rate: Any, momentum: Any, decay: Any) -> None:
+def _update(state: ndarray, first: int, end: int, rate: Any, momentum: Any, decay: Any) -> None:
     size = state.shape[1] * WIDTH
-    for at in range(chunk * _CHUNK * WIDTH, min((chunk + 1) * _CHUNK * WIDTH, size), WIDTH):
+    for at in range(first * WIDTH, min(end * WIDTH, size), WIDTH):
         gradient = load(state, size + at, LANES)
         steepness = total(absolute(gradient))
         if steepness != 0:
@@ -46,12 +47,17 @@ def _update(state: ndarray, chunk: int, rate: Any, momentum: Any, decay: Any) ->
 
 
 @kernel
-def _adam(state: ndarray, rate: Any, momentum: Any, decay: Any) -> None:
+def _adam(state: ndarray, rate: ndarray, momentum: Any, decay: Any) -> None:
     for chunk in prange((state.shape[1] + _CHUNK - 1) // _CHUNK):
-        _update(state, int(chunk), rate, momentum, decay)
+        _update(state, intp(chunk) * _CHUNK, (intp(chunk) + 1) * _CHUNK, rate[0], momentum, decay)
 
 
-def adam(state: Float[Tensor, "4 groups 8"], rate: float, momentum: float, decay: float) -> None:
-    if state.device.type != "cpu":
+def _adam_thread(state: ndarray, rate: ndarray, momentum: Any, decay: Any) -> None:
+    _update(state, thread(), thread() + 1, rate[0], momentum, decay)
+
+
+def adam(state: Float[Tensor, "4 groups 8"], rate: Scalar, momentum: float, decay: float) -> None:
+    if not has_kernels(device := state.device):
         return adam_twin(state, rate, momentum, decay)
-    return _adam(state.numpy(), float32(rate), float32(momentum), float32(decay))
+    settings = boxed(rate, device), float32(momentum), float32(decay)
+    return launch(_adam, _adam_thread, state.shape[1], device, state, *settings)

@@ -1,5 +1,7 @@
 """How kernels are compiled and called."""
 
+from typing import Any
+
 import numba
 from numpy import ndarray
 from torch import Tensor
@@ -13,6 +15,19 @@ _OPTIONS = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "
 kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
 # Without reference counting, passing an array to a routine costs no atomic operation. Routines cannot allocate.
 routine = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+cuda: Any = object()  # stands for `numba.cuda` in a GPU thread's function, so that the CPU need not import it
+
+
+@routine
+def add(array: ndarray, index: tuple[int, ...], value: Any) -> None:
+    """array[index] += value, atomically on a GPU."""
+    array[index] += value
+
+
+def thread() -> int:
+    """The number of this GPU thread."""
+    raise NotImplementedError("Only a GPU kernel has threads.")
 
 
 def arrays(*tensors: Tensor) -> tuple[ndarray, ...]:

@@ -10,7 +10,8 @@ from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.launch import has_kernels, launch
 
 _ONE, _HALF, _FAR = float32(1), float32(0.5), float32(1e3)
 
@@ -87,10 +88,18 @@ def _fuse(evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray
                 _fuse_row(evidence, strides, band, out, largest[i], view, np.intp(i), j)
 
 
+def _fuse_thread(evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray) -> None:
+    i, j = divmod(thread(), out.shape[2])
+    if i < out.shape[1]:
+        for view in range(len(evidence[0])):
+            _fuse_row(evidence, strides, band, out, largest[i], view, i, j)
+
+
 def fuse(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float) -> Float[Tensor, "4 x y z"]:
-    if evidence.planes.device.type != "cpu":
+    if not has_kernels(device := evidence.planes.device):
         return fuse_twin(evidence, shape, strides, band)
-    out = torch.zeros(4, *shape)
+    out = torch.zeros(4, *shape, device=device)
     out[2] = -float(_FAR)
-    _fuse(arrays(*evidence), (float32(strides[0]), float32(strides[1])), float32(band), *arrays(out, out[2].clone()))
+    settings = (float32(strides[0]), float32(strides[1])), float32(band)
+    launch(_fuse, _fuse_thread, shape[0] * shape[1], device, tuple(evidence), *settings, out, out[2].clone())
     return out

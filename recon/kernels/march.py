@@ -15,7 +15,8 @@ from numpy import float32, ndarray
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from recon.kernels.compile import kernel, routine
+from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.launch import Scalar, boxed, has_kernels, launch
 
 # Steps are capped because distances far from the surface may be out of date.
 _STRIDE, _SHORTEST, _LONGEST = float32(0.9), float32(0.6), float32(12)
@@ -23,7 +24,7 @@ _INFINITY, _HALF, _TINY = float32(math.inf), float32(0.5), float32(1e-12)
 
 
 def march_twin(
-    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float
+    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: Scalar
 ) -> Float[Tensor, "n 4"]:
     """For each ray: how far its hit is, the slope there, how far its pass is, and the distance there. inf for none."""
     last = origins.new_tensor(grid.shape) - 1
@@ -100,16 +101,21 @@ def _march_ray(grid: ndarray, origins: ndarray, directions: ndarray, depth: Any,
 
 
 @kernel
-def _march(grid: ndarray, origins: ndarray, directions: ndarray, depth: Any, out: ndarray) -> None:
+def _march(grid: ndarray, origins: ndarray, directions: ndarray, depth: ndarray, out: ndarray) -> None:
     for ray in prange(len(origins)):
-        _march_ray(grid, origins, directions, depth, out, np.intp(ray))
+        _march_ray(grid, origins, directions, depth[0], out, np.intp(ray))
+
+
+def _march_thread(grid: ndarray, origins: ndarray, directions: ndarray, depth: ndarray, out: ndarray) -> None:
+    if thread() < len(origins):
+        _march_ray(grid, origins, directions, depth[0], out, thread())
 
 
 def march(
-    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float
+    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: Scalar
 ) -> Float[Tensor, "n 4"]:
-    if origins.device.type != "cpu":
+    if not has_kernels(device := origins.device):
         return march_twin(grid, origins, directions, depth)
     out = origins.new_empty(len(origins), 4)
-    _march(grid.numpy(), origins.contiguous().numpy(), directions.contiguous().numpy(), float32(depth), out.numpy())
+    launch(_march, _march_thread, len(origins), device, grid, origins, directions, boxed(depth, device), out)
     return out

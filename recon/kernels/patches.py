@@ -4,6 +4,7 @@ A plane is (w, dw/du, dw/dv): its inverse depth at the patch's centre pixel p, a
 cameras given as [A | e], the pixel p + d appears in the other photo at A (p + d, 1) + e (w + d . slopes).
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.compile import add, cuda, kernel, routine, thread
+from recon.kernels.launch import has_kernels, launch
 from recon.kernels.simd import LANES, WIDTH, clamp, floor, load, pixel_pairs, splat, store, total
 
 GREY_STEPS = 128  # stored values for one 8-bit level, so that the coarse levels keep faint shading
 _BLOCK = 64
+_SCRATCH_ROWS, _MOST_PIXELS = 5, 128
+_SCRATCH = _SCRATCH_ROWS * _MOST_PIXELS
 _ONE = float32(1)
 
 
@@ -153,7 +157,7 @@ def _correlate_patch(
             store(scratch, 4 * count + at, (along_x * x + along_y * y) * shrink * -size)
         mean = total(sums) * share
         variance = max(total(squares) * share - mean * mean, float32(0)) + noise
-        scale = _ONE / np.sqrt(own_variance * variance)
+        scale = _ONE / math.sqrt(own_variance * variance)
         score = scores[patch, k] = total(products) * share * scale
         if not len(slopes):
             continue
@@ -174,51 +178,71 @@ def _correlate_patch(
 def _correlate(images: Any, how: Any, patches: Any, geometry: Any, out: Any) -> None:
     count = len(patches[0])
     for block in prange((count + _BLOCK - 1) // _BLOCK):
-        scratch = np.empty(5 * how[1].shape[1], float32)
+        scratch = np.empty(_SCRATCH, float32)
         for patch in range(block * _BLOCK, min((block + 1) * _BLOCK, count)):
             _correlate_patch(images, how, patches, geometry, out, scratch, patch)
 
 
+def _correlate_thread(images: Any, how: Any, patches: Any, geometry: Any, out: Any) -> None:
+    scratch = cuda.local.array(_SCRATCH, float32)
+    if thread() < len(patches[0]):
+        _correlate_patch(images, how, patches, geometry, out, scratch, thread())
+
+
+@routine
+def _pull_patch(
+    patches: Any, geometry: Any, slopes: ndarray, upstream: ndarray, out: Any, copy: int, patch: int
+) -> None:
+    """The chain rule from the homographies' columns to the patch's plane and one copy of the pairs."""
+    (views, centres, _, slots), (planes, pairs), (to_planes, to_pairs) = patches, geometry, out
+    for k in range(slots.shape[1]):
+        view, slot = views[patch], slots[patch, k]
+        for row in range(3 if slot >= 0 else 0):
+            for column in range(3):
+                pull = slopes[patch, k, row, column] * upstream[patch, k]
+                to_planes[patch, column] += pull * pairs[view, slot, row, 3]
+                add(to_pairs, (copy, view, slot, row, 3), pull * planes[patch, column])
+                add(to_pairs, (copy, view, slot, row, (column + 2) % 3), pull)
+            pull = slopes[patch, k, row, 0] * upstream[patch, k]
+            add(to_pairs, (copy, view, slot, row, 0), pull * centres[patch, 0])
+            add(to_pairs, (copy, view, slot, row, 1), pull * centres[patch, 1])
+
+
 @kernel
 def _pull_back(patches: Any, geometry: Any, slopes: ndarray, upstream: ndarray, out: Any) -> None:
-    """The chain rule from the homographies' columns to planes and pairs. Each thread has its own copy of the pairs'."""
-    (views, centres, _, slots), (planes, pairs), (to_planes, to_pairs) = patches, geometry, out
-    for task in prange(len(to_pairs)):
-        for patch in range(task * len(views) // len(to_pairs), (task + 1) * len(views) // len(to_pairs)):
-            for k in range(slots.shape[1]):
-                view, slot = views[patch], slots[patch, k]
-                for row in range(3 if slot >= 0 else 0):
-                    for column in range(3):
-                        pull = slopes[patch, k, row, column] * upstream[patch, k]
-                        to_planes[patch, column] += pull * pairs[view, slot, row, 3]
-                        to_pairs[task, view, slot, row, 3] += pull * planes[patch, column]
-                        to_pairs[task, view, slot, row, (column + 2) % 3] += pull
-                    pull = slopes[patch, k, row, 0] * upstream[patch, k]
-                    to_pairs[task, view, slot, row, 0] += pull * centres[patch, 0]
-                    to_pairs[task, view, slot, row, 1] += pull * centres[patch, 1]
+    count, copies = len(upstream), len(out[1])
+    for copy in prange(copies):
+        for patch in range(copy * count // copies, (copy + 1) * count // copies):
+            _pull_patch(patches, geometry, slopes, upstream, out, np.intp(copy), patch)
+
+
+def _pull_back_thread(patches: Any, geometry: Any, slopes: ndarray, upstream: ndarray, out: Any) -> None:
+    if thread() < len(upstream):
+        _pull_patch(patches, geometry, slopes, upstream, out, thread() % len(out[1]), thread())
 
 
 class _Correlate(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pyramid: Pyramid, how: Comparison, patches: Patches, planes: Tensor, pairs: Tensor) -> Any:
         scores = planes.new_empty(patches.slots.shape)
-        ctx.slopes = planes.new_zeros(len(planes) if any(ctx.needs_input_grad) else 0, scores.shape[1], 3, 3).numpy()
-        ctx.patches, ctx.geometry = arrays(*patches), arrays(planes, pairs)
-        settings = (*arrays(how.neighbours, how.offsets), float32(how.noise))
-        _correlate(arrays(*pyramid), settings, ctx.patches, ctx.geometry, (scores.numpy(), ctx.slopes))
+        slopes = planes.new_zeros(len(planes) if any(ctx.needs_input_grad) else 0, scores.shape[1], 3, 3)
+        ctx.kept = tuple(patches), (planes.detach(), pairs.detach()), slopes
+        inputs = tuple(pyramid), (how.neighbours, how.offsets, float32(how.noise)), *ctx.kept[:2]
+        launch(_correlate, _correlate_thread, len(planes), planes.device, *inputs, (scores, slopes))
         return scores
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        planes, pairs = ctx.geometry
-        to_planes, to_pairs = torch.zeros(planes.shape), torch.zeros(torch.get_num_threads(), *pairs.shape)
-        _pull_back(ctx.patches, ctx.geometry, ctx.slopes, *arrays(upstream[0]), arrays(to_planes, to_pairs))
-        return None, None, None, to_planes, to_pairs.sum(0)
+        planes, pairs = ctx.kept[1]
+        # Each of the CPU's threads has its own copy of the pairs' gradient.
+        out = planes.new_zeros(planes.shape), pairs.new_zeros(torch.get_num_threads(), *pairs.shape)
+        launch(_pull_back, _pull_back_thread, len(planes), planes.device, *ctx.kept, upstream[0], out)
+        return None, None, None, out[0], out[1].sum(0)
 
 
 def correlate(
     pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
 ) -> Float[Tensor, "n k"]:
     """Differentiable in the planes and the pairs."""
-    function = _Correlate.apply if planes.device.type == "cpu" else correlate_twin
-    return function(pyramid, how, patches, planes, pairs)
+    fits = has_kernels(planes.device) and how.offsets.shape[1] <= _MOST_PIXELS
+    return (_Correlate.apply if fits else correlate_twin)(pyramid, how, patches, planes, pairs)

@@ -10,7 +10,8 @@ from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import kernel, routine
+from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.launch import has_kernels, launch
 
 _ONE, _HALF = float32(1), float32(0.5)
 
@@ -62,9 +63,14 @@ def _spline(grid: ndarray, points: ndarray, out: ndarray) -> None:
         _spline_at(grid, points, out, np.intp(point))
 
 
+def _spline_thread(grid: ndarray, points: ndarray, out: ndarray) -> None:
+    if thread() < len(points):
+        _spline_at(grid, points, out, thread())
+
+
 def spline(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 4"]:
-    if points.device.type != "cpu":
+    if not has_kernels(points.device):
         return spline_twin(grid, points)
     out = points.new_empty(len(points), 4)
-    _spline(grid.numpy(), points.contiguous().numpy(), out.numpy())
+    launch(_spline, _spline_thread, len(points), points.device, grid, points, out)
     return out
