@@ -3,14 +3,19 @@
 import argparse
 import json
 import math
+import os
 import re
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import configargparse
 
-from recon.cli.hocon import conf_parser, find_conf, read_assignment
+from recon import __version__
+from recon.experiment.confs import DEFAULT_CONF, find_conf, read_assignment, read_conf
 
 MODES = ("train", "validate_mesh", "validate_image", "interpolate_I_J", "export", "evaluate", "view", "marker_sheet")
 # Flags that are short for a conf key.
@@ -24,6 +29,23 @@ _SHORTHANDS = {
     "hollow_mm": "export.hollow_mm",
     "max_faces": "export.max_faces",
 }
+# Flags that a conf may give, as keys outside any section.
+_CONF_FLAGS = ("case", "mode", "threads", "device", "gpu", "time_budget")
+
+
+class _HoconParser(configargparse.ConfigFileParser):
+    """Hands over a conf's flags, and its sections as JSON in `entries`."""
+
+    def get_syntax_description(self) -> str:
+        return "Confs are HOCON."
+
+    def parse(self, stream: IO[str]) -> dict[str, Any]:
+        entries = read_conf(Path(stream.name))
+        given = {flag: value for flag in _CONF_FLAGS if (value := entries.pop(flag, None)) is not None}
+        texts = {
+            flag: list(map(str, value)) if isinstance(value, list) else str(value) for flag, value in given.items()
+        }
+        return {**texts, "entries": json.dumps(entries, default=str)}
 
 
 def _mode(text: str) -> str:
@@ -49,15 +71,20 @@ def _parser() -> configargparse.ArgumentParser:
         epilog="Exit status: 0 done, 2 bad input or settings, 1 anything else.",
         allow_abbrev=False,
         add_config_file_help=False,
-        config_file_parser_class=conf_parser(("case", "mode", "threads", "device", "gpu", "time_budget")),
+        config_file_parser_class=_HoconParser,
         config_file_open_func=lambda name, *_: find_conf(name).open(),
     )
     add = parser.add_argument
-    add("--case", nargs="+", help="a folder or video; a name in $RECON_DATA, data/ or public_data/; or demo")
-    add("--conf", is_config_file=True, default="pet_peps", help="a HOCON file, or pet_peps, fast, quality, grid_peps")
+    add(
+        "--case",
+        nargs="+",
+        help="one or more of: a folder or video; a name in $RECON_DATA, data/ or public_data/; or demo",
+    )
+    add("--conf", is_config_file=True, default=DEFAULT_CONF, help="a HOCON file, or pet_peps, fast, quality, grid_peps")
     add("--mode", type=_mode, default="train", help=", ".join(MODES))
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a conf key; may be repeated")
     add("--base_exp_dir", metavar="FOLDER", help="where the run is kept (default: exp/CASE_NAME/CONF)")
+    add("--version", action="version", version=f"recon {__version__}")
     add("--entries", type=json.loads, default={}, help=argparse.SUPPRESS)
 
     add = parser.add_argument_group("training").add_argument
@@ -85,13 +112,23 @@ def _parser() -> configargparse.ArgumentParser:
     return parser
 
 
-def parse_flags(arguments: list[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
-    """The flags, and the conf's values by dotted key with the flags' overrides applied."""
+def parse_flags(arguments: list[str]) -> argparse.Namespace:
+    """The flags, with the conf's values in `entries` and those that flags set in `overrides`, both by dotted key."""
     parser = _parser()
     flags = parser.parse_args(arguments)
     if not flags.case and flags.mode != "marker_sheet":
         parser.error("name the photos with --case, or try --case demo")
-    entries = {"general.base_exp_dir": f"exp/CASE_NAME/{Path(flags.conf).stem}"} | flags.entries
-    entries |= dict(map(read_assignment, flags.set))
-    entries |= {key: value for flag, key in _SHORTHANDS.items() if (value := getattr(flags, flag)) is not None}
-    return flags, entries | ({"dataset.use_masks": False} if flags.no_masks else {})
+    if flags.mode == "export" and flags.output is None:
+        parser.error("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj")
+    if flags.mode == "train" and flags.output is not None:
+        parser.error("--output is for --mode export, after training; --base_exp_dir names the run's folder")
+    flags.overrides = dict(map(read_assignment, flags.set))
+    flags.overrides |= {key: value for flag, key in _SHORTHANDS.items() if (value := getattr(flags, flag)) is not None}
+    flags.overrides |= {"dataset.use_masks": False} if flags.no_masks else {}
+    return flags
+
+
+def command_line(arguments: list[str]) -> str:
+    """The command with these arguments, as the user's shell takes it."""
+    program = ["python", sys.argv[0]] if Path(sys.argv[0]).name == "exp_runner.py" else ["recon"]
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([*program, *arguments])

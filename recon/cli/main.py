@@ -1,57 +1,51 @@
 """The `recon` command."""
 
+import io
 import logging
+import signal
 import sys
 import time
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
 
-from recon.cli.flags import parse_flags
-from recon.cli.hocon import read_conf
-from recon.errors import InputError, ReconstructionError
-
-# Later commands on a run take these from it, so that they need not be typed again.
-_REMEMBERED = ("dataset.", "train.hold_out")
+from recon.cli.failures import FAILURES, explain
+from recon.cli.flags import command_line, parse_flags
+from recon.experiment.signals import on_stop_signals
 
 
 def main(arguments: list[str] | None = None) -> int:
-    began = time.monotonic()
+    began, arguments = time.monotonic(), sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(format="%(message)s")
     logging.getLogger("recon").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show every file name
+    flags = None
     try:
-        flags, entries = parse_flags(arguments)
-        flags.began = began
-        _run(flags, entries)
-    except (InputError, ReconstructionError) as error:
-        print(f"recon: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    return 0
+        with on_stop_signals(signal.default_int_handler):
+            return _run(flags := parse_flags(arguments), began)
+    except (*FAILURES, KeyboardInterrupt) as error:
+        status, message = explain(error)
+        print(f"recon: {message}", file=sys.stderr)
+        if flags and flags.mode == "train" and isinstance(error, KeyboardInterrupt | OSError):
+            print(f"Go on with: {command_line(_continuing(arguments))}", file=sys.stderr)
+        return status
 
 
-def _run(flags: Namespace, entries: dict[str, Any]) -> None:
+def _continuing(arguments: list[str]) -> list[str]:
+    """From the newest checkpoint, whichever one this command began with."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    kept = [word for before, word in pairs if "--ckpt_name" not in (before, word.partition("=")[0])]
+    return kept + ["--is_continue"] * ("--is_continue" not in kept)
+
+
+def _run(flags: Namespace, began: float) -> int:
     if flags.mode == "marker_sheet":
         from recon.capture.markers import write_marker_sheet
 
         write_marker_sheet(path := flags.output or Path("marker_sheet.pdf"))
         print(path)
-        return
+        return 0
 
-    from recon.cli.modes import mode_function
-    from recon.experiment.cases import Experiment
-    from recon.experiment.machine import choose_device, use_threads
-    from recon.experiment.settings import settings_from
+    from recon.cli.cases import run_cases
 
-    use_threads(flags.threads)
-    device, settings = choose_device(flags.device, flags.gpu), settings_from(entries)
-    if len(flags.case) > 1 and "CASE_NAME" not in (root := settings.general.base_exp_dir):
-        entries = entries | {"general.base_exp_dir": f"{root}/CASE_NAME"}
-    for case in flags.case:
-        experiment = Experiment(case, settings_from(entries))
-        if (flags.mode != "train" or flags.is_continue or flags.ckpt_name) and experiment.folder.conf.is_file():
-            recorded = read_conf(experiment.folder.conf)
-            prefixes = "" if flags.mode == "train" else _REMEMBERED
-            remembered = {key: value for key, value in recorded.items() if key.startswith(prefixes)}
-            experiment = Experiment(case, settings_from(remembered | entries))
-        mode_function(flags.mode)(experiment, flags, device)
-        flags.began = time.monotonic()
+    return run_cases(flags, began)

@@ -1,100 +1,118 @@
-"""One function a mode. Each imports what only it needs."""
+"""One function a mode. Each prints its result, and returns its figures for the table of many cases."""
 
 import json
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 import trimesh
 
 from recon.capture.capture import Capture
+from recon.cli.flags import command_line
 from recon.errors import InputError
 from recon.experiment import outputs
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
-from recon.files import write_bytes
-from recon.mesh.ply import write_ply
+from recon.experiment.confs import DEFAULT_CONF
 from recon.training.checkpoint import Checkpoint
-from recon.training.meshing import mesh_of
 from recon.training.pictures import compare
 
-
-def _train(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
-    from recon.experiment.train import train
-
-    clock = Clock(flags.time_budget or float("inf"), flags.began)
-    summary = train(experiment, device, flags.is_continue, flags.ckpt_name, clock)
-    unit = summary["millimetres_per_unit"]
-    size = " x ".join(f"{side * (unit or 1):.4g}" for side in summary["size"]) + (" mm" if unit else " units")
-    print(f"{experiment.folder.mesh}: {summary['faces']:,} faces, {size}, in {summary['seconds']['total']:.0f} s.")
+Figures = dict[str, Any]
 
 
-def _validate_mesh(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
-    checkpoint = experiment.folder.load(device, flags.ckpt_name)
-    mesh = mesh_of(checkpoint.model, experiment.settings.mesh)
-    paths = [experiment.folder.numbered_mesh(checkpoint.training["step"])]
-    # An older checkpoint's mesh is a look back, not the result.
-    for path in paths + [experiment.folder.mesh] * (flags.ckpt_name is None):
-        write_ply(mesh, path)
+@dataclass(frozen=True)
+class Job:
+    experiment: Experiment
+    flags: Namespace
+    device: torch.device
+    clock: Clock
+    resume: bool
+
+
+def _train(job: Job) -> Figures:
+    from recon.experiment.train import Start, train
+    from recon.monitor.report import size_text
+
+    folder, flags = job.experiment.folder, job.flags
+    skipped = job.resume and not flags.ckpt_name and job.experiment.finished() is not None
+    summary = train(job.experiment, job.device, Start(job.resume, flags.ckpt_name), job.clock)
+    seconds = summary["seconds"]["total"]
+    place = ["--conf", flags.conf] * (flags.conf != DEFAULT_CONF)
+    place += ["--base_exp_dir", str(folder.root)] * ("general.base_exp_dir" in flags.overrides)
+    export = ["--mode", "export", "--output", f"{job.experiment.name}.stl", "--height_mm", "100"]
+    lines = [
+        *(f"Note    {note}" for note in summary["advice"]),
+        f"Mesh    {folder.mesh}: {summary['faces']:,} faces, {size_text(summary)}, in {seconds:.0f} s",
+        f"Report  {folder.report}",
+        f"Next    {command_line(['--case', job.experiment.case, *place, *export])}",
+    ]
+    print("\n".join(lines))
+    figures = {name: summary[name] for name in ("steps", "psnr", "faces")}
+    return figures | {"seconds": round(seconds)} | ({"status": "skipped"} if skipped else {})
+
+
+def _validate_mesh(job: Job) -> Figures:
+    from recon.experiment.remesh import remesh
+
+    mesh, paths = remesh(job.experiment, job.device, job.flags.ckpt_name)
+    for path in paths:
         print(f"{path}: {len(mesh.faces):,} faces.")
+    return {"faces": len(mesh.faces)}
 
 
-def _trained(experiment: Experiment, flags: Namespace, device: torch.device, *views: int) -> tuple[Checkpoint, Capture]:
-    checkpoint = experiment.folder.load(device, flags.ckpt_name)
-    capture = experiment.as_trained(experiment.capture(), checkpoint.model)
-    if max(views, default=0) >= len(capture):
+def _trained(job: Job, *views: int) -> tuple[Checkpoint, Capture, int]:
+    """The checkpoint, its photos, and how many times smaller than them to render."""
+    checkpoint = job.experiment.folder.load(job.device, job.flags.ckpt_name)
+    capture = job.experiment.as_trained(job.experiment.capture(), checkpoint.model)
+    if max(views) >= len(capture):
         raise InputError(f"There is no photo {max(views)}. Choose from 0 to {len(capture) - 1}.")
-    return checkpoint, capture
+    return checkpoint, capture, job.flags.image_resolution or job.experiment.settings.train.validate_resolution_level
 
 
-def _validate_image(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
-    checkpoint, capture = _trained(experiment, flags, device, flags.image_idx)
-    reduction = flags.image_resolution or experiment.settings.train.validate_resolution_level
-    comparison = compare(checkpoint.model, capture, flags.image_idx, reduction)
-    step = checkpoint.training["step"]
-    print(*outputs.write_validation(experiment.folder, step, flags.image_idx, comparison), sep="\n")
+def _validate_image(job: Job) -> Figures:
+    view = job.flags.image_idx
+    checkpoint, capture, reduction = _trained(job, view)
+    comparison = compare(checkpoint.model, capture, view, reduction)
+    print(*outputs.write_validation(job.experiment.folder, checkpoint.training["step"], view, comparison), sep="\n")
+    return {}
 
 
-def _interpolate(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
-    first, last = map(int, flags.mode.split("_")[1:])
-    checkpoint, capture = _trained(experiment, flags, device, first, last)
-    reduction = flags.image_resolution or experiment.settings.train.validate_resolution_level
+def _interpolate(job: Job) -> Figures:
+    first, last = map(int, job.flags.mode.split("_")[1:])
+    checkpoint, capture, reduction = _trained(job, first, last)
     cameras = capture.cameras.resized(1 / min(reduction, max(1, capture.cameras.sizes.min() // 16)))
-    path = experiment.folder.root / "render" / f"{checkpoint.training['step']:08d}_{first}_{last}.mp4"
+    path = job.experiment.folder.root / "render" / f"{checkpoint.training['step']:08d}_{first}_{last}.mp4"
     outputs.write_film(path, checkpoint.model, cameras, first, last)
     print(path)
+    return {}
 
 
-def _result(experiment: Experiment) -> trimesh.Trimesh:
-    if not (path := experiment.folder.mesh).is_file():
-        raise InputError(f"{path} does not exist. Train first, or give the run's --conf or --base_exp_dir.")
-    return trimesh.load_mesh(path, process=False)
+def _export(job: Job) -> Figures:
+    from recon.experiment.export import export_run
 
-
-def _export(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
-    from recon.mesh.export import check_output, export
-
-    if flags.output is None:
-        raise InputError("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj.")
-    check_output(flags.output, experiment.settings.export)
-    mesh = _result(experiment)
-    has_poses = experiment.folder.checkpoints()
-    capture = _trained(experiment, flags, device)[1] if has_poses else experiment.capture()
-    report = export(mesh, capture, flags.output, experiment.settings.export)
-    write_bytes(flags.output.with_name(f"{flags.output.name}.json"), report.to_json().encode())
+    report = export_run(job.experiment, job.experiment.path(str(job.flags.output)))
     print(report.to_text())
+    return {"faces": report.faces, "file": report.file}
 
 
-def _evaluate(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
+def _evaluate(job: Job) -> Figures:
     from recon.experiment.evaluate import evaluate
 
-    print(json.dumps(evaluate(experiment, device), indent=2))
+    scores = evaluate(job.experiment, job.device)
+    print(json.dumps(scores, indent=2))
+    scores |= scores.get("held_out", {})
+    shown = ("chamfer", "accuracy", "completeness", "f_score", "psnr", "ssim")
+    return {name: scores[name] for name in shown if name in scores}
 
 
-def _view(experiment: Experiment, flags: Namespace, device: torch.device) -> None:
+def _view(job: Job) -> Figures:
     from recon.mesh.view import view
 
-    view(_result(experiment), experiment.capture(), experiment.case)
+    mesh = trimesh.load_mesh(job.experiment.folder.result(), process=False)
+    view(mesh, job.experiment.capture(), job.experiment.name)
+    return {}
 
 
 _MODES = {
@@ -107,5 +125,5 @@ _MODES = {
 }
 
 
-def mode_function(mode: str) -> Callable[[Experiment, Namespace, torch.device], None]:
+def mode_function(mode: str) -> Callable[[Job], Figures]:
     return _interpolate if mode.startswith("interpolate_") else _MODES[mode]

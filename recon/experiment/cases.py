@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from recon.capture.cases import find_case
 from recon.capture.settings import FEWEST_PHOTOS
 from recon.errors import InputError
 from recon.experiment.folder import Folder
-from recon.experiment.settings import Settings
+from recon.experiment.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.scenes.catalogue import SCENES
 from recon.training.model import Model
 
@@ -30,18 +31,36 @@ class Experiment:
 
     case: str
     settings: Settings
+    given: Capture | None = None  # stands in for the case's files
+
+    def recalled(self, request: Request) -> "Experiment":
+        """With the settings that the folder's run was given, wherever `request` names no others."""
+        return replace(self, settings=request.settings(self.folder.recorded()))
+
+    def changes(self) -> list[str]:
+        """The settings that would give another result than those of the folder's run."""
+        return differing(self.settings, settings_from(self.folder.recorded()), RESULT_SECTIONS)
+
+    def finished(self) -> dict[str, Any] | None:
+        """The summary, if the folder holds a finished run with these settings."""
+        summary = self.folder.finished()
+        return None if summary is None or self.changes() else summary
+
+    @property
+    def name(self) -> str:
+        return case_name(self.case)
 
     @property
     def folder(self) -> Folder:
-        return Folder(self._path(self.settings.general.base_exp_dir))
+        return Folder(self.path(self.settings.general.base_exp_dir))
 
-    def _path(self, pattern: str) -> Path:
-        return Path(pattern.replace("CASE_NAME", case_name(self.case))).expanduser()
+    def path(self, pattern: str) -> Path:
+        return Path(pattern.replace("CASE_NAME", self.name)).expanduser()
 
     def source(self) -> Path:
         """The photos' folder or the video. A generated scene's is in the run's folder, and may not be there yet."""
-        if (data_dir := self.settings.dataset.data_dir) and self._path(data_dir).exists():
-            return self._path(data_dir)
+        if (data_dir := self.settings.dataset.data_dir) and self.path(data_dir).exists():
+            return self.path(data_dir)
         try:
             return find_case(self.case)
         except InputError:
@@ -49,7 +68,14 @@ class Experiment:
                 raise
             return self.folder.root / "case"
 
+    def check_places(self) -> None:
+        """Before anything is written, so that a case that is not found leaves no folder."""
+        if self.given is None and self.source().resolve() == self.folder.root.resolve():
+            raise InputError(f"{self.folder.root} holds the photos, and is never written to. Change --base_exp_dir.")
+
     def capture(self) -> Capture:
+        if self.given is not None:
+            return self.given
         from recon.capture.load import load_capture
 
         source = self.source()
@@ -76,7 +102,7 @@ class Experiment:
         ):
             raise InputError(
                 f"The checkpoint in {self.folder.root} was trained on other photos, bounds or dataset settings than "
-                f"those of {self.source()}. Restore them, or train again without --is_continue."
+                f"those of {self.case}. Restore them, or train again without --is_continue."
             )
         return [views[name] for name in model.frame.names]
 

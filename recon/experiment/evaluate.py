@@ -16,14 +16,13 @@ from recon.training.pictures import compare
 
 def evaluate(experiment: Experiment, device: torch.device | str = "cpu") -> dict[str, Any]:
     """Also written to evaluation.json, with the mesh coloured by error as errors.ply."""
-    folder, settings, case = experiment.folder, experiment.settings.evaluate, experiment.source()
-    if not folder.mesh.is_file():
-        raise InputError(f"{folder.mesh} does not exist. Train first, or give the run's --conf or --base_exp_dir.")
+    folder, settings, mesh = experiment.folder, experiment.settings.evaluate, experiment.folder.result()
+    case = experiment.source() if experiment.given is None else None
     holds_out = experiment.settings.train.hold_out > 0
     capture = experiment.capture() if holds_out or settings.seen_only or settings.dtu_dir else None
     scores: dict[str, Any] = {}
     if settings.reference or settings.dtu_dir or own_reference(case) or not holds_out:
-        scores |= evaluate_mesh(folder.mesh, settings, case, capture, folder.root / "errors.ply")
+        scores |= evaluate_mesh(mesh, settings, case, capture, folder.root / "errors.ply")
     if capture is not None and holds_out:
         scores["held_out"] = _held_out_scores(experiment, capture, device)
     write_json(folder.root / "evaluation.json", scores)

@@ -1,23 +1,33 @@
 """The experiment folder: where each file goes, and who may write to it."""
 
+import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
 from recon.errors import InputError
+from recon.experiment.confs import read_conf
+from recon.experiment.settings import RESULT_SECTIONS, Settings, entries_of
 from recon.files import partial_files
 from recon.training.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
 
 log = logging.getLogger(__name__)
 
-_RESULT_FILES = ("mesh.ply", "print.3mf", "print.json", "summary.json", "report.html", "evaluation.json", "errors.ply")
+# In the order in which they are set aside, so that a kill half-way leaves neither a finished nor a resumable run.
+_RESULT_FILES = ("summary.json", "mesh.ply", "print.3mf", "print.json", "report.html", "evaluation.json", "errors.ply")
 _RESULT_FOLDERS = ("checkpoints", "meshes", "previews", "validations_fine", "normals", "render", "recording", "logs")
 _KEPT_CHECKPOINTS = 2
+_NO_RUN = "Train first, or give the run's --conf or --base_exp_dir."
+
+
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.stem.removeprefix("ckpt_"))
 
 
 @dataclass(frozen=True)
@@ -32,8 +42,37 @@ class Folder:
     def conf(self) -> Path:
         return self.root / "recording" / "config.conf"
 
-    def numbered_mesh(self, step: int, preview: bool = False) -> Path:
-        return self.root / ("previews" if preview else "meshes") / f"{step:08d}.ply"
+    @property
+    def summary(self) -> Path:
+        return self.root / "summary.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+    def numbered_mesh(self, step: int, preview: bool = False, variant: str = "") -> Path:
+        return self.root / ("previews" if preview else "meshes") / f"{step:08d}{variant}.ply"
+
+    def result(self) -> Path:
+        """mesh.ply, which must exist."""
+        if not self.mesh.is_file():
+            remedy = "The run is unfinished: go on with --is_continue." if self.checkpoints() else _NO_RUN
+            raise InputError(f"{self.mesh} does not exist. {remedy}")
+        return self.mesh
+
+    def finished(self) -> dict[str, Any] | None:
+        """The summary, which a run writes last."""
+        try:
+            return json.loads(self.summary.read_bytes()) if self.mesh.is_file() else None
+        except (OSError, ValueError):
+            return None
+
+    def recorded(self) -> dict[str, Any]:
+        """The settings that shaped the run's result, by dotted key, less any that this version no longer has."""
+        known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in RESULT_SECTIONS}
+        return (
+            {key: value for key, value in read_conf(self.conf).items() if key in known} if self.conf.is_file() else {}
+        )
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -54,44 +93,64 @@ class Folder:
         finally:
             lock.release()
 
-    def set_aside_results(self) -> None:
-        """Moves what an earlier run left to earlier/N."""
-        results = [path for name in _RESULT_FILES + _RESULT_FOLDERS if (path := self.root / name).exists()]
-        if not results:
+    def set_aside_run(self) -> None:
+        """Moves all that an earlier run left to earlier/N."""
+        # Without one of these, a folder named logs or meshes is the user's own.
+        is_run = self.conf.exists() or self.checkpoints()
+        self._set_aside(self.root / name for name in _RESULT_FILES + (_RESULT_FOLDERS if is_run else ()))
+
+    def set_aside_after(self, step: int) -> None:
+        """Moves what going on from `step` would overwrite or contradict to earlier/N."""
+        later = [path for path in self.checkpoints() if _step_of(path) > step]
+        meshes = [path for path in (self.root / "meshes").glob("*.ply") if path >= self.numbered_mesh(step)]
+        self._set_aside([*(self.root / name for name in _RESULT_FILES), *later, *meshes])
+
+    def _set_aside(self, paths: Iterable[Path]) -> None:
+        if not (results := [path for path in paths if path.exists()]):
             return
         taken = [int(path.name) for path in (self.root / "earlier").glob("*") if path.name.isdecimal()]
         target = self.root / "earlier" / str(max(taken, default=0) + 1)
-        target.mkdir(parents=True)
         for path in results:
-            path.rename(target / path.name)
+            moved = target / path.relative_to(self.root)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(moved)
         log.info("The earlier run's results are now in %s.", target)
 
     def checkpoints(self) -> list[Path]:
         """Newest first."""
         found = [path for path in (self.root / "checkpoints").glob("ckpt_*.pth") if path.stem[5:].isdecimal()]
-        return sorted(found, key=lambda path: int(path.stem[5:]), reverse=True)
+        return sorted(found, key=_step_of, reverse=True)
 
     def save(self, checkpoint: Checkpoint) -> None:
-        """Keeps it and the one before. Later ones, which a run continued from an older step finds, are left alone."""
+        """Keeps it and the one before."""
         path = self.root / "checkpoints" / f"ckpt_{checkpoint.training['step']:06d}.pth"
         save_checkpoint(checkpoint, path)
-        stored = self.checkpoints()
-        for old in stored[stored.index(path) + _KEPT_CHECKPOINTS :]:
+        for old in self.checkpoints()[_KEPT_CHECKPOINTS:]:
             old.unlink()
 
-    def load(self, device: torch.device | str = "cpu", name: str | None = None) -> Checkpoint:
-        """The named checkpoint, or else the newest that is whole."""
-        if name is not None:
-            path = self.root / "checkpoints" / name
-            if not path.is_file() and not Path(name).is_file():
-                stored = ", ".join(path.name for path in self.checkpoints()) or "none"
-                raise InputError(f"{path} does not exist. The checkpoints there: {stored}.")
-            return load_checkpoint(path if path.is_file() else Path(name), device)
+    def checkpoint_named(self, name: str) -> Path:
+        """One of the run's own, or else any file."""
+        for path in (self.root / "checkpoints" / name, Path(name)):
+            if path.is_file():
+                return path
+        stored = ", ".join(path.name for path in self.checkpoints()) or "none"
+        raise InputError(f"{self.root / 'checkpoints' / name} does not exist. The checkpoints there: {stored}.")
+
+    def owns(self, checkpoint_name: str) -> bool:
+        return any(map(self.checkpoint_named(checkpoint_name).samefile, self.checkpoints()))
+
+    def newest(self, device: torch.device | str = "cpu") -> Checkpoint | None:
+        """The newest checkpoint that is whole."""
         for path in self.checkpoints():
             try:
                 return load_checkpoint(path, device)
-            except DamagedCheckpointError as error:
-                log.warning("%s", error)
-        raise InputError(
-            f"{self.root} holds no usable checkpoint. Train first, or give the run's --conf or --base_exp_dir."
-        )
+            except DamagedCheckpointError:
+                log.warning("Passing over %s, which is damaged.", path)
+        return None
+
+    def load(self, device: torch.device | str = "cpu", name: str | None = None) -> Checkpoint:
+        """The named checkpoint, or else the newest that is whole."""
+        checkpoint = self.newest(device) if name is None else load_checkpoint(self.checkpoint_named(name), device)
+        if checkpoint is None:
+            raise InputError(f"{self.root} holds no usable checkpoint. {_NO_RUN}")
+        return checkpoint

@@ -6,12 +6,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-from jaxtyping import UInt8
+import trimesh
 
 from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.files import atomic_path, write_bytes
 from recon.geometry.cameras import Cameras
+from recon.monitor.images import encoded
 from recon.training.model import Model
 from recon.training.pictures import Comparison, draw, path_between, to_bytes
 
@@ -22,15 +23,16 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=2) + "\n").encode())
 
 
-def _write_png(path: Path, image: UInt8[np.ndarray, "height width 3"]) -> None:
-    write_bytes(path, cv2.imencode(".png", cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes())
+def mesh_facts(mesh: trimesh.Trimesh, resolution: int) -> dict[str, Any]:
+    """Its part of summary.json."""
+    return {"faces": len(mesh.faces), "size": mesh.extents.tolist(), "mesh_resolution": resolution}
 
 
 def write_validation(folder: Folder, step: int, view: int, comparison: Comparison) -> list[Path]:
     """The render above the photo, and the normals."""
     paths = [folder.root / kind / f"{step:08d}_0_{view}.png" for kind in ("validations_fine", "normals")]
-    _write_png(paths[0], np.vstack([comparison.render, comparison.photo]))
-    _write_png(paths[1], comparison.normals)
+    write_bytes(paths[0], encoded(np.vstack([comparison.render, comparison.photo]), ".png"))
+    write_bytes(paths[1], encoded(comparison.normals, ".png"))
     return paths
 
 

@@ -4,27 +4,33 @@ import difflib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
+from recon.experiment.confs import DEFAULT_CONF
 from recon.mesh.settings import ExportSettings
 from recon.metrics.settings import EvaluationSettings
 from recon.training.meshing import MeshSettings
 from recon.training.model import ModelSettings
 from recon.training.settings import TrainSettings
 
+RESULT_SECTIONS = ("dataset", "model", "train", "mesh")  # the ones that shape mesh.ply
+
 
 @dataclass(frozen=True)
 class GeneralSettings:
     base_exp_dir: str = "exp/CASE_NAME/pet_peps"  # the run's folder; the command puts the conf's name last
+    recording: tuple[str, ...] = ()  # accepted from NeuS's confs, and unused: only the settings are recorded
 
 
 @dataclass(frozen=True)
 class DatasetSettings(CaptureSettings):
     data_dir: str = ""  # where the case is, with CASE_NAME for its name; the usual places are tried after it
+    object_cameras_name: str = ""  # accepted from NeuS's confs, and unused: the bounds are render_cameras_name's
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,12 @@ def conf_text(settings: Settings) -> str:
     return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries_of(settings))
 
 
+def differing(one: Settings, other: Settings, sections: tuple[str, ...]) -> list[str]:
+    """The keys in those sections whose values differ."""
+    pairs = zip(entries_of(one), entries_of(other), strict=True)
+    return [key for (key, value), (_, theirs) in pairs if key.partition(".")[0] in sections and value != theirs]
+
+
 def settings_from(entries: Mapping[str, Any]) -> Settings:
     """The defaults, with values replaced by dotted key. Text is converted to the key's type."""
     known = dict(entries_of(Settings()))
@@ -68,6 +80,24 @@ def settings_from(entries: Mapping[str, Any]) -> Settings:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
         raise InputError(f"{key} is {entries.get(key)!r}. {first['msg']}.") from error
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked for, by dotted key. Each later layer wins, and a run's own settings go after the first."""
+
+    defaults: Mapping[str, Any]  # from the conf that applies when none is named
+    conf: Mapping[str, Any]
+    overrides: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, conf: str | Path, entries: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Request":
+        """`entries` are `conf`'s."""
+        folder = {"general.base_exp_dir": f"exp/CASE_NAME/{Path(conf).stem}"}
+        return cls(folder | dict(entries), {} if conf == DEFAULT_CONF else entries, overrides)
+
+    def settings(self, recorded: Mapping[str, Any] | None = None) -> Settings:
+        return settings_from({**self.defaults, **(recorded or {}), **self.conf, **self.overrides})
 
 
 def _nearest(key: str, known: list[str]) -> str:

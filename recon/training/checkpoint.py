@@ -2,7 +2,7 @@
 
 import pickle
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class DamagedCheckpointError(InputError):
 class Checkpoint:
     model: Model
     training: dict[str, Any]  # `Trainer.state_dict()`
+    history: dict[str, Any] = field(default_factory=dict)  # the run's curves and times so far
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
@@ -42,26 +43,46 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         # Copies, because a view would bring the optimiser's whole buffer with it.
         "weights": {name: value.to("cpu", copy=True) for name, value in model.state_dict().items()},
         "training": checkpoint.training,
+        "history": checkpoint.history,
     }
     with atomic_path(path) as temporary, temporary.open("wb") as file:
-        torch.save(stored, file)
+        try:
+            torch.save(stored, file)
+        except RuntimeError as error:
+            # After a failed write torch fails again, in closing the archive, which hides the cause.
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
 
 def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoint:
-    try:
-        # torch.load does not verify the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile("a checksum is wrong")
-        stored = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
-        cause = "it holds more than tensors" if isinstance(error, pickle.UnpicklingError) else error
-        raise DamagedCheckpointError(f"{path} is not a whole checkpoint ({cause}). Use another.") from error
+    stored = _read(path)
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if version is None:
         raise InputError(f"{path} was not written by recon, whose model differs from NeuS's. Train the case again.")
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this recon reads {FORMAT_VERSION}. Upgrade recon.")
+    try:
+        checkpoint = Checkpoint(_model(stored), stored["training"], stored.get("history", {}))
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path} does not hold a model of this recon ({error}). Train the case again.") from error
+    checkpoint.model.to(device)
+    return checkpoint
+
+
+def _read(path: Path) -> Any:
+    try:
+        # torch.load does not verify the archive's checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum is wrong")
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except MemoryError:
+        raise
+    except Exception as error:  # Damaged bytes raise errors of a dozen types.
+        cause = "it holds more than tensors" if isinstance(error, pickle.UnpicklingError) else error
+        raise DamagedCheckpointError(f"{path} is not a whole checkpoint ({cause}). Use another.") from error
+
+
+def _model(stored: dict[str, Any]) -> Model:
     weights, support = stored["weights"], stored["support"]
     model = Model(
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
@@ -71,4 +92,4 @@ def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoin
     )
     model.load_state_dict(weights)
     model.sharpness = stored["sharpness"]
-    return Checkpoint(model.to(device), stored["training"])
+    return model

@@ -1,13 +1,11 @@
 """Reading HOCON confs, without the network and without passing over a missing include."""
 
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from unittest.mock import patch
 
-from configargparse import ConfigFileParser
 from pyhocon import ConfigFactory
 from pyhocon.exceptions import ConfigException
 from pyparsing import ParseBaseException
@@ -17,7 +15,8 @@ from recon.errors import InputError
 _PACKAGE = Path(__file__).parents[1]
 # An installed package holds its confs; a checkout has them beside it.
 PACKAGED = next(folder for folder in (_PACKAGE / "confs", _PACKAGE.parent / "confs") if folder.is_dir())
-_LARGEST_BYTES = 1 << 18
+DEFAULT_CONF = "pet_peps"
+_LARGEST_BYTES = 1 << 16
 
 
 def find_conf(name: str | Path) -> Path:
@@ -34,7 +33,8 @@ def find_conf(name: str | Path) -> Path:
 def _parse_file(filename: str, *_: Any, required: bool = True, **options: Any) -> Any:
     path = Path(filename)
     if not path.is_file():
-        path = find_conf(path.name)
+        # An include that is not beside its conf may name a packaged one.
+        path = find_conf(Path(*path.parts[-2:]) if (PACKAGED / path.parent.name).is_dir() else path.name)
     if path.stat().st_size > _LARGEST_BYTES:
         raise InputError(f"{path} is over {_LARGEST_BYTES // 1024} KiB, too large for a conf. Check the name.")
     return ConfigFactory.parse_string(path.read_text("utf-8-sig"), str(path.parent), **options)
@@ -69,7 +69,10 @@ def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def read_conf(path: Path) -> dict[str, Any]:
     """The conf's values by dotted key."""
     with _reading(path):
-        return _flatten(_parse_file(str(path)).as_plain_ordered_dict())
+        tree = _parse_file(str(path))
+        if tree and not isinstance(tree, dict):
+            raise InputError(f"{path} holds a list. A conf holds sections, such as train {{ end_iter = 1000 }}.")
+        return _flatten(tree.as_plain_ordered_dict()) if tree else {}
 
 
 def read_assignment(text: str) -> tuple[str, Any]:
@@ -81,19 +84,3 @@ def read_assignment(text: str) -> tuple[str, Any]:
         return key, value
     with _reading(f"--set {text}"):
         return key, ConfigFactory.parse_string(f"value = {value}").as_plain_ordered_dict()["value"]
-
-
-def conf_parser(flags: Collection[str]) -> type[ConfigFileParser]:
-    """For configargparse: a conf's top-level keys may give `flags`, and the others arrive as JSON in `entries`."""
-
-    class HoconParser(ConfigFileParser):
-        def get_syntax_description(self) -> str:
-            return "Confs are HOCON."
-
-        def parse(self, stream: IO[str]) -> dict[str, Any]:
-            entries = read_conf(Path(stream.name))
-            given = {flag: entries.pop(flag) for flag in flags if entries.get(flag) is not None}
-            texts = {flag: value if isinstance(value, list) else str(value) for flag, value in given.items()}
-            return {**texts, "entries": json.dumps(entries, default=str)}
-
-    return HoconParser

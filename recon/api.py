@@ -1,0 +1,127 @@
+"""The public Python API. Points, lengths and meshes are in the capture's own world frame."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import trimesh
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from recon.capture import load
+from recon.capture.capture import Capture
+from recon.capture.cases import find_case
+from recon.errors import InputError
+from recon.experiment.cases import Experiment
+from recon.experiment.clock import Clock
+from recon.experiment.confs import DEFAULT_CONF, find_conf, read_conf
+from recon.experiment.evaluate import evaluate
+from recon.experiment.export import export_run
+from recon.experiment.machine import choose_device, use_threads
+from recon.experiment.settings import Request, entries_of, settings_from
+from recon.experiment.train import Start, train
+from recon.mesh.report import ExportReport
+from recon.monitor.events import Listener, Measured, Meshed, Validated
+from recon.training.meshing import mesh_of
+from recon.training.model import Model
+
+__all__ = ["Capture", "Measured", "Meshed", "Run", "Validated", "load_capture", "open_run", "reconstruct"]
+
+Case = str | Path | Capture
+
+
+def _section(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{name}.{key}": value for key, value in values.items()}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained run in its folder. The keywords of a method are the keys of the conf section that it is named after."""
+
+    _experiment: Experiment
+    _device: torch.device
+
+    @property
+    def folder(self) -> Path:
+        return self._experiment.folder.root
+
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """summary.json, or None while the run is unfinished."""
+        return self._experiment.folder.finished()
+
+    @cached_property
+    def model(self) -> Model:
+        """The newest checkpoint's, a `torch.nn.Module`."""
+        return self._experiment.folder.load(self._device).model
+
+    def distance(self, points: ArrayLike) -> Float[np.ndarray, "*batch"]:
+        """The signed distance of points (..., 3), negative inside. It is exact only near the surface."""
+        array = np.asarray(points, float)
+        if array.shape[-1:] != (3,) or not np.isfinite(array).all():
+            raise InputError(
+                f"The points have the shape {array.shape}. Give finite ones, with x, y, z on the last axis."
+            )
+        return self.model.world_distance(array.reshape(-1, 3)).reshape(array.shape[:-1])
+
+    def mesh(self, **settings: Any) -> trimesh.Trimesh:
+        """The field's zero level set: closed, facing outward, with vertex colours. Nothing is written."""
+        return mesh_of(self.model, self._with("mesh", settings).settings.mesh)
+
+    def export(self, output: str | Path, **settings: Any) -> ExportReport:
+        """Writes mesh.ply as .stl or .3mf for printing, or as .glb or .obj for screens."""
+        return export_run(self._with("export", settings), Path(output))
+
+    def evaluate(self, **settings: Any) -> dict[str, Any]:
+        """Scores mesh.ply against a reference."""
+        return evaluate(self._with("evaluate", settings), self._device)
+
+    def _with(self, section: str, values: Mapping[str, Any]) -> Experiment:
+        entries = dict(entries_of(self._experiment.settings)) | _section(section, values)
+        return replace(self._experiment, settings=settings_from(entries))
+
+
+def load_capture(case: str | Path, **settings: Any) -> Capture:
+    """The photos and cameras of a folder, a video or a name in $RECON_DATA. Keywords are keys of `dataset`."""
+    return load.load_capture(find_case(str(case)), settings_from(_section("dataset", settings)).dataset)
+
+
+def _experiment(
+    case: Case, folder: str | Path, conf: str | Path, settings: Mapping[str, Any], recall: bool
+) -> Experiment:
+    request = Request.of(conf, read_conf(find_conf(conf)), {**settings, "general.base_exp_dir": str(folder)})
+    name, given = (str(folder), case) if isinstance(case, Capture) else (str(case), None)
+    experiment = Experiment(name, request.settings(), given)
+    return experiment.recalled(request) if recall else experiment
+
+
+def reconstruct(
+    case: Case,
+    folder: str | Path,
+    *,
+    conf: str | Path = DEFAULT_CONF,
+    settings: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    time_budget: float = math.inf,
+    device: str = "auto",
+    threads: int | None = None,
+    listeners: Sequence[Listener] = (),
+) -> Run:
+    """Trains as the command does, and leaves the same files in `folder`.
+
+    `settings` override the conf by dotted key. Each listener is called with every `Measured`, `Validated` and `Meshed`.
+    """
+    clock, experiment = Clock(time_budget), _experiment(case, folder, conf, settings or {}, resume)
+    use_threads(threads)
+    train(experiment, chosen := choose_device(device), Start(resume), clock, listeners)
+    return Run(experiment, chosen)
+
+
+def open_run(case: Case, folder: str | Path, *, device: str = "auto") -> Run:
+    """An earlier run, with the settings that it was given. Only `export` and `evaluate` read the case."""
+    return Run(_experiment(case, folder, DEFAULT_CONF, {}, recall=True), choose_device(device))

@@ -1,0 +1,95 @@
+"""Running a mode on each case, alone or with torchrun's other processes."""
+
+import logging
+import math
+import time
+from argparse import Namespace
+from collections import Counter
+from dataclasses import replace
+from statistics import fmean
+
+from recon.cli.failures import FAILURES, explain
+from recon.cli.modes import Figures, Job, mode_function
+from recon.errors import InputError
+from recon.experiment.cases import Experiment, case_name
+from recon.experiment.clock import Clock
+from recon.experiment.machine import choose_device, use_threads
+from recon.experiment.settings import Request
+from recon.experiment.team import Team
+
+log = logging.getLogger(__name__)
+
+
+def run_cases(flags: Namespace, began: float) -> int:
+    """The exit status. With many cases it is 2 only if bad input is all that went wrong."""
+    request, team, count = _request(flags), Team(), len(flags.case)
+    settings = request.settings()
+    use_threads(flags.threads or team.own_threads())
+    device = choose_device(flags.device, team.own_gpu() if flags.gpu is None else flags.gpu)
+    deadline, rows = began + (flags.time_budget or math.inf), []
+    for index in team.take(count):
+        # The time that is left is shared evenly among the cases that this process can expect.
+        clock = Clock((deadline - began) / math.ceil((count - index) / team.size), began)
+        job = Job(Experiment(flags.case[index], settings), flags, device, clock, flags.is_continue)
+        if count == 1:
+            mode_function(flags.mode)(_recalled(job, request))
+        else:
+            log.info("Case %d of %d: %s", index + 1, count, job.experiment.case)
+            rows.append((index, *_attempt(job, request)))
+        began = time.monotonic()
+    # torchrun ends every process when one fails, so only the first reports failures, once all are done.
+    if not (everyone := team.gather(rows)):
+        return 0
+    _, statuses, figures = zip(*sorted(everyone, key=lambda row: row[0]), strict=True)
+    print(f"\n{_table(figures)}")
+    return min(filter(None, statuses), default=0)
+
+
+def _request(flags: Namespace) -> Request:
+    """With a folder for each case."""
+    request = Request.of(flags.conf, flags.entries, flags.overrides)
+    if len(flags.case) == 1:
+        return request
+    ((name, uses),) = Counter(case_name(case).casefold() for case in flags.case).most_common(1)
+    if uses > 1:
+        raise InputError(f"{uses} cases are named {name}, and would share a folder. Run them one at a time.")
+    if flags.output and "CASE_NAME" not in str(flags.output):
+        raise InputError(f"Every case would be written to {flags.output}. Put CASE_NAME in --output.")
+    if "CASE_NAME" not in (root := request.settings().general.base_exp_dir):
+        flags.overrides["general.base_exp_dir"] = f"{root}/CASE_NAME"
+    return replace(request, overrides=flags.overrides)
+
+
+def _recalled(job: Job, request: Request) -> Job:
+    """Any command but a new training takes the settings that it does not name from the run."""
+    is_new = job.flags.mode == "train" and not job.resume and not job.flags.ckpt_name
+    return job if is_new else replace(job, experiment=job.experiment.recalled(request))
+
+
+def _attempt(job: Job, request: Request) -> tuple[int, Figures]:
+    """One of many cases. A run with the same settings is continued, or skipped if it is finished."""
+    experiment = job.experiment
+    try:
+        job = _recalled(job, request)
+        if job.flags.mode == "train" and not job.resume and experiment.folder.conf.is_file():
+            if changes := experiment.changes():
+                log.info(
+                    "The run in %s had another %s, so it is done anew.", experiment.folder.root, ", ".join(changes)
+                )
+            job = replace(job, resume=not changes)
+        return 0, {"case": experiment.name, "status": "done"} | mode_function(job.flags.mode)(job)
+    except Exception as error:
+        status, message = explain(error)
+        log.error("%s failed: %s", experiment.name, message, exc_info=not isinstance(error, FAILURES))
+        return status, {"case": experiment.name, "status": "failed", "cause": message.partition("\n")[0].split(". ")[0]}
+
+
+def _table(rows: tuple[Figures, ...]) -> str:
+    """With the mean of each score that every case has."""
+    names = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: name == "cause")
+    scores = [name for name in names if all(isinstance(row.get(name), float) for row in rows)]
+    means = [{"case": "mean"} | {name: fmean(row[name] for row in rows) for name in scores}] if scores else []
+    values = [names, *([row.get(name, "") for name in names] for row in (*rows, *means))]
+    cells = [[f"{value:.4g}" if isinstance(value, float) else str(value) for value in line] for line in values]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)

@@ -1,0 +1,99 @@
+"""What a run leaves when its steps end."""
+
+import logging
+from typing import Any
+
+import trimesh
+
+from recon.capture.capture import Capture
+from recon.errors import InputError
+from recon.experiment.budget import Plan
+from recon.experiment.outputs import mesh_facts, write_json
+from recon.experiment.session import Session
+from recon.experiment.settings import conf_text
+from recon.files import copy_file, write_bytes
+from recon.mesh.export import export
+from recon.mesh.ply import write_ply
+from recon.mesh.report import ExportReport
+from recon.monitor.coverage import Coverage
+from recon.monitor.report import write_report
+from recon.monitor.verdict import Agreement, advice
+from recon.training.meshing import MeshSettings, mesh_of
+
+log = logging.getLogger(__name__)
+
+_SCORED_VIEWS = 4
+_UNFINISHED_RESOLUTION = 256  # quick enough for the seconds between SIGTERM and SIGKILL
+_REPORT_RESOLUTION = 192
+
+
+def finish(session: Session, plan: Plan) -> dict[str, Any]:
+    """The summary. It is written last, so it marks a finished run."""
+    experiment, trainer, clock = session.experiment, session.trainer, session.clock
+    folder, model, resolution = experiment.folder, trainer.model, plan.mesh.resolution_for(trainer.model)
+    session.save()
+    with clock.stage("mesh"):
+        mesh = mesh_of(model, plan.mesh)
+        write_ply(mesh, folder.numbered_mesh(trainer.step))
+        copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
+    capture = experiment.as_trained(session.capture, model)
+    with clock.stage("validate"):
+        comparisons = session.validate(sorted({len(capture) * part // _SCORED_VIEWS for part in range(_SCORED_VIEWS)}))
+        agreement = Agreement.of(comparisons.values(), session.history.curves)
+    with clock.stage("monitor"):
+        session.preview()
+    with clock.stage("report"):
+        light = MeshSettings(_REPORT_RESOLUTION, threshold=plan.mesh.threshold)
+        coverage = Coverage.of(mesh if resolution <= _REPORT_RESOLUTION else mesh_of(model, light), capture)
+    with clock.stage("print"):
+        printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
+    seconds = session.seconds()
+    summary = {
+        "steps": trainer.step,
+        "rays": trainer.rays,
+        "seconds": {name: round(spent, 2) for name, spent in (seconds | {"total": sum(seconds.values())}).items()},
+        "psnr": round(agreement.psnr, 2),
+        "parameters": sum(weights.numel() for weights in model.parameters()),
+        "sdf_parameters": sum(weights.numel() for weights in model.field.parameters()),
+        **mesh_facts(mesh, resolution),
+        "views": len(capture),
+        "masks": capture.masks is not None,
+        "millimetres_per_unit": capture.millimetres_per_unit,
+        "device": str(model.device),
+        "rollbacks": session.history.rollbacks,
+        "patch_correlation": agreement.correlation,
+        "explained_variance": agreement.explained,
+        "seen_share": coverage and coverage.seen_share,
+        "advice": advice(agreement, coverage, capture),
+        "failure": agreement.failure,
+    }
+    conf = conf_text(experiment.settings)
+    write_report(folder.report, experiment.name, summary, coverage, comparisons, session.history.curves, printed, conf)
+    write_json(folder.summary, summary)
+    return summary
+
+
+def _leave_print(session: Session, mesh: trimesh.Trimesh, capture: Capture, plan: Plan) -> ExportReport | None:
+    """The mesh is the result, so a print that cannot be made does not fail the run."""
+    folder = session.experiment.folder
+    if session.clock.left < plan.print_seconds:
+        log.info("The time budget leaves no room for print.3mf; --mode export makes one.")
+        return None
+    try:
+        report = export(mesh, capture, folder.root / "print.3mf", session.experiment.settings.export.quick())
+    except InputError as error:
+        log.warning("No print.3mf was written. %s", error)
+        return None
+    write_bytes(folder.root / "print.json", report.to_json().encode())
+    return report
+
+
+def leave_unfinished(session: Session) -> str:
+    """Saves a checkpoint, and a mesh among the previews, where it is not taken for the result. Says what it did."""
+    model, step = session.trainer.model, session.trainer.step
+    log.info("Saving. Another Ctrl-C quits at once.")
+    saved = "A checkpoint is saved" if session.save() else "No checkpoint could be saved"
+    resolution = min(_UNFINISHED_RESOLUTION, session.experiment.settings.mesh.resolution_for(model))
+    path = session.experiment.folder.numbered_mesh(step, preview=True)
+    write_ply(mesh_of(model, MeshSettings(resolution)), path)
+    return f"Stopped at step {step}. {saved}, and the unfinished mesh is {path}."

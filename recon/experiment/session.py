@@ -1,0 +1,88 @@
+"""A run in progress: what the loop and the finish share."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+import trimesh
+
+from recon.capture.capture import Capture
+from recon.experiment.cases import Experiment
+from recon.experiment.clock import Clock
+from recon.experiment.outputs import write_validation
+from recon.monitor.events import Event, Listener, Meshed, Validated
+from recon.training.checkpoint import Checkpoint
+from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.pictures import Comparison, compare
+from recon.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_PREVIEW_RESOLUTION = 96
+
+
+@dataclass
+class History:
+    """What a checkpoint keeps of a run beside its state."""
+
+    curves: dict[int, dict[str, float]] = field(default_factory=dict)  # by step, then by tag
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage, in earlier commands
+    rollbacks: int = 0
+
+
+@contextmanager
+def dispensable(what: str) -> Iterator[None]:
+    """A full disk must not end training: there may be room again by its end."""
+    try:
+        yield
+    except OSError as error:
+        log.warning("%s could not be written (%s). Going on; please make room.", what, error)
+
+
+@dataclass
+class Session:
+    experiment: Experiment
+    capture: Capture  # the photos that are trained on
+    trainer: Trainer
+    clock: Clock
+    history: History
+    listeners: Sequence[Listener] = ()
+
+    def seconds(self) -> dict[str, float]:
+        """By stage, over all the commands that the run took."""
+        return dict(Counter(self.history.seconds) + Counter(self.clock.seconds()))
+
+    def emit(self, event: Event) -> None:
+        with self.clock.stage("monitor"):
+            for listener in self.listeners:
+                listener(event)
+
+    def save(self) -> bool:
+        """Whether the checkpoint could be written."""
+        with self.clock.stage("save"), dispensable("A checkpoint"):
+            history = asdict(self.history) | {"seconds": self.seconds()}
+            self.experiment.folder.save(Checkpoint(self.trainer.model, self.trainer.state_dict(), history))
+            return True
+        return False
+
+    def validate(self, views: Sequence[int]) -> dict[str, Comparison]:
+        """By the photo's name. The first is shown to the listeners."""
+        model, step, reduction = self.trainer.model, self.trainer.step, self.trainer.settings.validate_resolution_level
+        capture = self.experiment.as_trained(self.capture, model)
+        comparisons = [compare(model, capture, view, reduction) for view in views]
+        with dispensable("A validation image"):
+            for view, comparison in zip(views, comparisons, strict=True):
+                write_validation(self.experiment.folder, step, view, comparison)
+        self.emit(Validated(step, comparisons[0], model))
+        return {capture.names[view]: comparison for view, comparison in zip(views, comparisons, strict=True)}
+
+    def preview(self) -> trimesh.Trimesh:
+        """A coarse mesh, which is shown to the listeners."""
+        model = self.trainer.model
+        mesh = mesh_of(
+            model, MeshSettings(min(_PREVIEW_RESOLUTION, self.experiment.settings.mesh.resolution_for(model)))
+        )
+        self.emit(Meshed(self.trainer.step, mesh, self.capture))
+        return mesh

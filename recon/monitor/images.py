@@ -1,0 +1,41 @@
+"""The pictures that TensorBoard and the report show."""
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import UInt8
+
+from recon.encoding.encoder import Encoder
+from recon.training.pictures import Comparison, to_bytes
+
+Image = UInt8[np.ndarray, "height width 3"]  # RGB
+
+_WORST_ERROR = 64  # grey levels; the brightest colour of the error image
+_TILE = 128
+
+
+def encoded(image: Image, suffix: str) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def panels(view: Comparison) -> dict[str, Image]:
+    error = np.abs(view.photo.astype(np.float32) - view.render).mean(2) * (view.mask > 127)
+    heat = cv2.cvtColor(cv2.applyColorMap(to_bytes(error / _WORST_ERROR), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+    return {"photo": view.photo, "render": view.render, "normals": view.normals, "error": heat}
+
+
+@torch.no_grad()
+def bands(encoder: Encoder, resolutions: tuple[int, ...]) -> Image:
+    """A column a band, coarse to fine, and a row a plane, with the first three channels as colours.
+
+    A 3D grid shows its middle slice.
+    """
+    columns = []
+    for band, size in zip(encoder.bands, resolutions, strict=True):
+        table = band(False)
+        slices = table.view(len(table), -1, size, size, table.shape[2])
+        planes = slices[:, slices.shape[1] // 2][..., torch.arange(3) % table.shape[2]].float().cpu().numpy()
+        shades = to_bytes(0.5 + planes / (6 * planes.std() + 1e-12))
+        how = cv2.INTER_AREA if size > _TILE else cv2.INTER_NEAREST
+        columns.append(np.vstack([cv2.resize(plane, (_TILE, _TILE), interpolation=how) for plane in shades]))
+    return np.hstack(columns)
