@@ -8,8 +8,8 @@ import numpy as np
 
 from recon.capture.capture import Capture
 from recon.capture.develop import Frame, filled_box, frame_cameras, sphere_box
-from recon.capture.listing import check_count, some_of
-from recon.capture.masks import Mask
+from recon.capture.listing import check_count, short_names, some_of
+from recon.capture.masks import Masks
 from recon.capture.photos import in_parallel
 from recon.capture.placement import Placement
 from recon.capture.settings import CaptureSettings
@@ -20,9 +20,7 @@ from recon.geometry.bounds import Sphere
 log = logging.getLogger(__name__)
 
 
-def assemble(
-    calibration: Calibration, masks: dict[Path, Mask] | None, placement: Placement, settings: CaptureSettings
-) -> Capture:
+def assemble(calibration: Calibration, masks: Masks, placement: Placement, settings: CaptureSettings) -> Capture:
     frames = _frames(calibration, placement.sphere, settings)
     cameras = frame_cameras(frames)
     width, height = cameras.sizes.max(0)
@@ -30,7 +28,7 @@ def assemble(
     silhouettes = np.zeros(images.shape[:3], np.uint8) if masks else None
 
     def develop(index: int) -> None:
-        image, mask = frames[index].develop("RGB", masks[frames[index].view.photo.path] if masks else None)
+        image, mask = frames[index].develop("RGB", masks.get(frames[index].view.photo.path))
         images[index, : image.shape[0], : image.shape[1]] = image
         if silhouettes is not None:
             silhouettes[index, : image.shape[0], : image.shape[1]] = mask
@@ -43,7 +41,7 @@ def assemble(
         cameras, rotations=cameras.rotations @ turn, centres=(cameras.centres - sphere.centre) @ turn / sphere.radius
     )
     support = None if placement.support is None else placement.support @ placement.to_world / sphere.radius
-    names = tuple(frame.view.photo.path.name for frame in frames)
+    names = tuple(short_names([frame.view.photo.path for frame in frames]))
     capture = Capture(
         names,
         cameras,

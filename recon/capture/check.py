@@ -56,6 +56,12 @@ class CameraCheck:
         """The share of the overlapping pairs of photos that confirm the cameras."""
         return float(np.mean([witness.confirms(cameras) for witness in self._witnesses] or [0]))
 
+    def prefers(self, cameras: Cameras, others: Cameras) -> bool:
+        ours, theirs = self.agreement(cameras), self.agreement(others)
+        if ours != theirs or not ours:
+            return ours > theirs
+        return sum(each.misfit(cameras) - each.misfit(others) for each in self._witnesses) < 0
+
     def enforce(self, survey: Survey, calibration: Calibration) -> None:
         if len(self._witnesses) < _FEWEST_WITNESSES:
             log.warning("The photos share too few features to check their cameras.")
@@ -64,10 +70,12 @@ class CameraCheck:
         judged = {view for witness in self._witnesses for view in witness.views}
         confirmed = {view for witness in self._witnesses if witness.confirms(cameras) for view in witness.views}
         names = [survey.frames[view].view.photo.path.name for view in sorted(judged - confirmed)]
-        if len(names) > 0.25 * len(judged) or self.agreement(cameras) < 0.4:
-            cause = self._cause(cameras)
-        else:
-            cause = self._wrong_focal(cameras)
+        cause = self._known_mistake(cameras) or self._wrong_focal(cameras)
+        if not cause and (len(names) > 0.25 * len(judged) or self.agreement(cameras) < 0.35):
+            cause = (
+                "Most likely the photos are in another order than the cameras, or belong to another capture: "
+                "check that each camera goes with its photo."
+            )
         if cause:
             raise InputError(
                 f"The cameras in {calibration.source} do not agree with the photos. {cause} To have the poses found "
@@ -77,14 +85,12 @@ class CameraCheck:
         if names:
             log.warning("The cameras of %s do not agree with their photos. Check or remove them.", some_of(names))
 
-    def _cause(self, cameras: Cameras) -> str:
+    def _known_mistake(self, cameras: Cameras) -> str | None:
+        needed = max(0.75, self.agreement(cameras) + 0.15)
+        if needed > 1:
+            return None
         agreement, cause = max((self.agreement(other), cause) for cause, other in _mistakes(cameras))
-        if agreement > 0.75:
-            return cause
-        return self._wrong_focal(cameras) or (
-            "Most likely the photos are in another order than the cameras, or belong to another capture: "
-            "check that each camera goes with its photo."
-        )
+        return cause if agreement >= needed else None
 
     def _wrong_focal(self, cameras: Cameras) -> str | None:
         # Close pairs say little about the focal length.
@@ -96,7 +102,9 @@ class CameraCheck:
         }
         misfits = {factor: np.median([each.misfit(trial) for each in widest]) for factor, trial in trials.items()}
         best = min(misfits, key=lambda factor: misfits[factor])
-        if misfits[best] > 0.6 * misfits[1] or misfits[1] < 0.15 or self.agreement(trials[best]) < 0.75:
+        # A small correction must fit much better, since it may only be standing in for a lens's distortion.
+        gain = 0.6 if 0.9 < best < 1.1 else 0.75
+        if misfits[best] > gain * misfits[1] or misfits[1] < 0.08 or self.agreement(trials[best]) < 0.75:
             return None
         return f"Most likely the focal length is wrong: about {best:.2f} times the stated one fits. Correct it."
 

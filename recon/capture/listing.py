@@ -1,5 +1,6 @@
 """Finding files whatever their letter case, accents and separators, and passing over the stray ones."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -59,6 +60,12 @@ def list_photos(case: Path) -> list[Path]:
         if photos:
             return photos
     return [photo for inner in entries(case) if folded(inner.name) not in MASK_FOLDERS for photo in _photos_in(inner)]
+
+
+def short_names(paths: list[Path]) -> dict[str, Path]:
+    """The paths by their names below the folder that they share."""
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    return {path.absolute().relative_to(root).as_posix(): path for path in paths}
 
 
 def check_count(count: int, source: Path) -> None:

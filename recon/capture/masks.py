@@ -33,23 +33,26 @@ class Mask:
         return 255 - pixels if self.inverted else pixels
 
 
+Masks = dict[Path, Mask]  # by their photos' paths; empty where a case has none
+
+
 def find_masks(
     case: Path, photos: list[Photo], settings: CaptureSettings, named: dict[Path, Path] | None = None
-) -> dict[Path, Mask] | None:
-    """The masks by their photos' paths. A few photos may lack one."""
+) -> Masks:
+    """A few photos may lack a mask."""
     if not settings.use_masks:
-        return None
+        return {}
     files = named or _mask_files(case, [photo.path for photo in photos])
     masks = {photo.path: Mask(_aligned(files[photo.path], photo)) for photo in photos if photo.path in files}
     masks = masks or {photo.path: Mask(photo, is_alpha=True) for photo in photos if photo.has_alpha}
     if not masks or (not files and 2 * len(masks) < len(photos)):
-        return None
+        return {}
     some = list(masks.values())[:: -(-len(masks) // _SAMPLES)]
     samples = np.stack(in_parallel(lambda mask: mask.read(_SAMPLE_SIZE), some)) / 255
     if samples.min() > 0.5:
         if files:
             log.info("The masks are all white, so they are not used.")
-        return None
+        return {}
     if samples.max() < 0.5:
         raise InputError(
             f"Masks such as {some[0].file.path} are all black. Paint the object white, or pass --no_masks."

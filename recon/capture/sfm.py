@@ -1,7 +1,6 @@
 """Poses for photos without cameras: SIFT features, matched here and mapped by COLMAP."""
 
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,8 @@ from jaxtyping import Float
 
 from recon.capture.features import Features, Matches, detect, match_overlapping, without_still_background
 from recon.capture.formats.colmap import read_model
-from recon.capture.listing import check_count, natural_key
-from recon.capture.masks import Mask, find_masks
+from recon.capture.listing import check_count, natural_key, short_names
+from recon.capture.masks import Mask, Masks, find_masks
 from recon.capture.photos import Photo, in_parallel, inspect_photo, read_pixels, size_within, turned_size
 from recon.capture.placement import estimate_up
 from recon.capture.remembered import fingerprint, is_current, mark_current
@@ -36,10 +35,9 @@ def pose_photos(case: Path, paths: list[Path], settings: CaptureSettings, cache:
     if len(paths) > most:
         log.warning("Using %d of the %d photos; dataset.max_posed_photos allows more.", most, len(paths))
         paths = [paths[index] for index in np.linspace(0, len(paths) - 1, most).round().astype(int)]
-    root = Path(os.path.commonpath([path.parent for path in paths]))
-    named = {path.relative_to(root).as_posix(): path for path in paths}
+    named = short_names(paths)
     photos = {name: inspect_photo(path) for name, path in named.items()}
-    masks = find_masks(case, list(photos.values()), settings) or {}
+    masks = find_masks(case, list(photos.values()), settings)
     folder, key = cache / "sparse" / "0", fingerprint([*paths, *(mask.file.path for mask in masks.values())])
     if not is_current(folder, key):
         from recon.capture import mapping  # imports pycolmap, which calibrated cases are spared
@@ -58,7 +56,7 @@ def pose_photos(case: Path, paths: list[Path], settings: CaptureSettings, cache:
     return read_model([folder], named.get, paths)
 
 
-def _largest_model(case: Path, photos: dict[str, Photo], masks: dict[Path, Mask]) -> Any:
+def _largest_model(case: Path, photos: dict[str, Photo], masks: Masks) -> Any:
     """With masks, the room is consulted only if the object's own features fail: it may have been turned over."""
     models = _models(photos, masks)
     if masks and sum(model.num_reg_images() for model in models[:2]) < 0.9 * len(photos):
@@ -73,7 +71,7 @@ def _largest_model(case: Path, photos: dict[str, Photo], masks: dict[Path, Mask]
     return best
 
 
-def _models(photos: dict[str, Photo], masks: dict[Path, Mask]) -> list[Any]:
+def _models(photos: dict[str, Photo], masks: Masks) -> list[Any]:
     from recon.capture.mapping import map_photos
 
     features = in_parallel(lambda photo: _features(photo, masks.get(photo.path)), photos.values())

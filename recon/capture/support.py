@@ -81,12 +81,10 @@ def _as_support(scene: Surroundings, plane: Plane, bounds: Sphere | None) -> Sup
     if bounds and is_low and (np.linalg.norm(flat, axis=1) > 1).mean() < 0.1:
         return None
 
-    roughness = _spread(heights(plane, around.points[weights >= np.quantile(weights, 0.75)]))
-    if np.quantile(gaps, 0.8) < 0.3 and len(gaps) < 0.05 * len(subject):  # a narrow rim: the object's own base plate
-        lift = -tolerance
-    else:  # without masks, the plane must clear a carpet's pile
-        lift = min(2 * roughness, tolerance) if scene.on_mask is None else 0
-    return Support(plane - [0, 0, 0, lift], subject)
+    # A narrow rim is the object's own base plate, which stays. With masks, the plane can only harm the object.
+    is_own = np.quantile(gaps, 0.8) < 0.3 and len(gaps) < 0.05 * len(subject)
+    sunk = tolerance if is_own else 0 if scene.on_mask is None else spread / 2
+    return Support(plane + np.array([0, 0, 0, sunk]), subject)
 
 
 def _gaps(flat: Float[np.ndarray, "n 2"], subject: Float[np.ndarray, "m 2"]) -> Float[np.ndarray, " n"]:

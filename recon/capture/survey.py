@@ -1,7 +1,6 @@
 """A quick look at some of the photos: their matches, found without trusting the cameras, and the points they give."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
@@ -10,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from recon.capture.develop import Frame, filled_box, frame_cameras
 from recon.capture.features import Features, Matches, detect, match_overlapping, without_still_background
-from recon.capture.masks import Mask
+from recon.capture.masks import Masks
 from recon.capture.photos import in_parallel
 from recon.capture.views import View
 from recon.geometry.cameras import Cameras
@@ -67,10 +66,10 @@ class Cloud:
         return Cloud(self.points[index], self.precision[index], None if self.on_mask is None else self.on_mask[index])
 
 
-def take_survey(views: list[View], masks: dict[Path, Mask] | None, effort: Effort) -> Survey:
+def take_survey(views: list[View], masks: Masks, effort: Effort) -> Survey:
     chosen = _spread_out(np.array([view.centre for view in views]), effort.views)
     frames = [Frame.of(views[index], filled_box(views[index]), effort.megapixels) for index in chosen]
-    layers = in_parallel(lambda frame: frame.develop("L", masks[frame.view.photo.path] if masks else None), frames)
+    layers = in_parallel(lambda frame: frame.develop("L", masks.get(frame.view.photo.path)), frames)
     greys = [grey for grey, _ in layers]
     features = without_still_background(in_parallel(lambda grey: detect(grey, effort.features), greys), 0.7)
     forward = np.array([frame.view.rotation[2] for frame in frames])
