@@ -1,0 +1,83 @@
+"""A whole fit, from the input file to the results."""
+
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from recon.encoding.plan import plan_encoder
+from recon.errors import InputError, ReconstructionError
+from recon.files import write_bytes
+from recon.fitting.images import MAP_SUFFIXES, Images
+from recon.fitting.model import FittedModel, load_model, save_model
+from recon.fitting.settings import FitSettings
+from recon.fitting.shape import MESH_SUFFIXES, Shape
+from recon.fitting.train import Signal, train
+from recon.training.schedule import Schedule
+
+
+def read_signal(source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf) -> Signal:
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Give an image, a folder of textures or a mesh.")
+    if source.is_dir() or source.suffix.lower() in MAP_SUFFIXES:
+        return Images(source)
+    if source.suffix.lower() not in MESH_SUFFIXES:
+        known = " ".join(sorted(MAP_SUFFIXES) + sorted(MESH_SUFFIXES))
+        raise InputError(f"{source} is neither an image nor a mesh. Give a folder of textures, or one of: {known}.")
+    plan_encoder(settings.encoder, smooth=False)  # refuse bad settings before the slow distances
+    return Shape(source, settings, seed, deadline)
+
+
+def fit(
+    source: Path,
+    settings: FitSettings,
+    folder: Path,
+    device: torch.device | str = "cpu",
+    *,
+    steps: int | None = None,
+    seed: int = 0,
+    deadline: float = math.inf,
+) -> dict[str, Any]:
+    """Writes model.pth, what it decodes to, and summary.json, which is also returned.
+
+    `deadline` is a `time.monotonic()`. Without `steps`, training stretches to it, or else takes `settings.end_iter`.
+    """
+    if folder.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"The results in {folder} would be mixed with the input {source}. Choose another folder.")
+    began = time.monotonic()
+    signal = read_signal(source, settings, seed, began + (deadline - began) / 3)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        model = FittedModel(settings, signal.domain).to(device)
+    # The first step compiles the kernels, which must not count as progress along a schedule in time.
+    points, targets = signal.draw(1, torch.Generator())
+    model.loss(points.to(device), targets.to(device), signal.loss).backward()
+    read = time.monotonic()
+    if steps is None and deadline == math.inf:
+        steps = settings.end_iter
+    stop = deadline - min(signal.finishing_seconds, max(0, deadline - read) * 3 / 4)
+    taken = train(model, signal, Schedule(math.inf if steps is None else steps, stop), seed)
+    if not taken and steps != 0:
+        raise ReconstructionError("Reading the input and compiling took the whole time budget. Give more time.")
+    trained = time.monotonic()
+    save_model(model, path := folder / "model.pth")
+    # The scores are those of the file, whose tables are rounded.
+    summary = signal.finish(load_model(path, device), folder) | {
+        "input": str(source),
+        "steps": taken,
+        "samples": taken * settings.batch_size,
+        "parameters": model.parameter_count,
+        "model_bytes": path.stat().st_size,
+    }
+    ended = time.monotonic()
+    summary["seconds"] = {
+        "read": read - began,
+        "train": trained - read,
+        "finish": ended - trained,
+        "total": ended - began,
+    }
+    write_bytes(folder / "summary.json", json.dumps(summary, indent=2).encode())
+    return summary
