@@ -117,7 +117,8 @@ def _witnesses(survey: Survey) -> Iterator[_Witness]:
             first, second = first[own], second[own]
         if len(first) < _FEWEST_MATCHES:
             continue
-        found, fits = cv2.findFundamentalMat(first, second, cv2.USAC_DEFAULT, 1.0, 0.99, 300)
+        # OpenCV's USAC methods raise on some degenerate matches.
+        found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.0, 0.99, 400)
         kept = np.flatnonzero(fits) if found is not None else np.empty(0, int)
         if len(kept) >= max(_FEWEST_MATCHES, 0.4 * len(first)):
             kept = kept[:: -(-len(kept) // _MOST_MATCHES)]

@@ -19,7 +19,7 @@ from recon.geometry.epipolar import Vectors, unit
 from recon.geometry.planes import Plane, fit_plane, heights
 
 log = logging.getLogger(__name__)
-_MARGIN = 1.3  # sparse points miss thin and plain parts
+_MARGIN = 1.4  # sparse points miss thin and plain parts
 
 
 @dataclass(frozen=True)
