@@ -62,7 +62,7 @@ def _request(flags: Namespace) -> Request:
 
 def _recalled(job: Job, request: Request) -> Job:
     """Any command but a new training takes the settings that it does not name from the run."""
-    is_new = job.flags.mode == "train" and not job.resume and not job.flags.ckpt_name
+    is_new = job.flags.mode in ("train", "fit") and not job.resume and not job.flags.ckpt_name
     return job if is_new else replace(job, experiment=job.experiment.recalled(request))
 
 

@@ -17,7 +17,17 @@ import configargparse
 from recon import __version__
 from recon.experiment.confs import DEFAULT_CONF, find_conf, read_assignment, read_conf
 
-MODES = ("train", "validate_mesh", "validate_image", "interpolate_I_J", "export", "evaluate", "view", "marker_sheet")
+MODES = (
+    "train",
+    "validate_mesh",
+    "validate_image",
+    "interpolate_I_J",
+    "export",
+    "evaluate",
+    "view",
+    "fit",
+    "marker_sheet",
+)
 # Flags that are short for a conf key.
 _SHORTHANDS = {
     "base_exp_dir": "general.base_exp_dir",
@@ -83,6 +93,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--conf", is_config_file=True, default=DEFAULT_CONF, help="a HOCON file, or pet_peps, fast, quality, grid_peps")
     add("--mode", type=_mode, default="train", help=", ".join(MODES))
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a conf key; may be repeated")
+    add("--input", nargs="+", metavar="PATH", help="for fit, one or more of: an image, a folder of textures, a mesh")
     add("--base_exp_dir", metavar="FOLDER", help="where the run is kept (default: exp/CASE_NAME/CONF)")
     add("--version", action="version", version=f"recon {__version__}")
     add("--entries", type=json.loads, default={}, help=argparse.SUPPRESS)
@@ -116,6 +127,9 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     """The flags, with the conf's values in `entries` and those that flags set in `overrides`, both by dotted key."""
     parser = _parser()
     flags = parser.parse_args(arguments)
+    if (flags.mode == "fit") != bool(flags.input):
+        parser.error("--mode fit and --input go together; photos to reconstruct are named with --case")
+    flags.case = flags.input or flags.case
     if not flags.case and flags.mode != "marker_sheet":
         parser.error("name the photos with --case, or try --case demo")
     if flags.mode == "export" and flags.output is None:

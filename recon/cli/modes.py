@@ -115,6 +115,16 @@ def _view(job: Job) -> Figures:
     return {}
 
 
+def _fit(job: Job) -> Figures:
+    from recon.experiment.fit import fit_run
+
+    summary = fit_run(job.experiment, job.device, job.flags.end_iter, job.clock)
+    figures = {name: summary[name] for name in ("psnr", "ssim", "iou", "steps", "parameters") if summary.get(name)}
+    shown = ", ".join(f"{name} {round(value, 4):,}" for name, value in figures.items())
+    print(f"{job.experiment.folder.root}: {shown}, in {summary['seconds']['total']:.0f} s")
+    return figures
+
+
 _MODES = {
     "train": _train,
     "validate_mesh": _validate_mesh,
@@ -122,6 +132,7 @@ _MODES = {
     "export": _export,
     "evaluate": _evaluate,
     "view": _view,
+    "fit": _fit,
 }
 
 

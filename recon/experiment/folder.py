@@ -93,11 +93,12 @@ class Folder:
         finally:
             lock.release()
 
-    def set_aside_run(self) -> None:
-        """Moves all that an earlier run left to earlier/N."""
+    def set_aside_run(self, more: Iterable[str] = ()) -> None:
+        """Moves all that an earlier run left, and whatever has one of `more` names, to earlier/N."""
         # Without one of these, a folder named logs or meshes is the user's own.
         is_run = self.conf.exists() or self.checkpoints()
-        self._set_aside(self.root / name for name in _RESULT_FILES + (_RESULT_FOLDERS if is_run else ()))
+        names = dict.fromkeys([*_RESULT_FILES, *more, *(_RESULT_FOLDERS if is_run else ())])
+        self._set_aside(self.root / name for name in names)
 
     def set_aside_after(self, step: int) -> None:
         """Moves what going on from `step` would overwrite or contradict to earlier/N."""

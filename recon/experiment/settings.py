@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
 from recon.experiment.confs import DEFAULT_CONF
+from recon.fitting.settings import FitSettings
 from recon.mesh.settings import ExportSettings
 from recon.metrics.settings import EvaluationSettings
 from recon.training.meshing import MeshSettings
@@ -42,6 +43,7 @@ class Settings:
     mesh: MeshSettings = field(default_factory=MeshSettings)
     export: ExportSettings = field(default_factory=ExportSettings)
     evaluate: EvaluationSettings = field(default_factory=EvaluationSettings)
+    fit: FitSettings = field(default_factory=FitSettings)
 
 
 def entries_of(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -58,8 +58,8 @@ def _write(writer: SummaryWriter, event: Event) -> None:
         case Validated(step, comparison, model):
             for name, image in panels(comparison).items():
                 writer.add_image(f"Validation/{name}", image, step, dataformats="HWC")
-            planes = bands(model.field.encoder, model.settings.encoder.resolutions)
-            writer.add_image("Planes/bands", planes, step, dataformats="HWC")
+            if (planes := bands(model.field.encoder)) is not None:
+                writer.add_image("Planes/bands", planes, step, dataformats="HWC")
         case Meshed(step, mesh, capture):
             up = -capture.cameras.rotations[0, 1] if capture.up is None else capture.up
             turn = _Z_UP_TO_Y_UP @ upright_axes(up, capture.cameras.centres.mean(0))

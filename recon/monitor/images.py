@@ -1,5 +1,7 @@
 """The pictures that TensorBoard and the report show."""
 
+import math
+
 import cv2
 import numpy as np
 import torch
@@ -25,17 +27,19 @@ def panels(view: Comparison) -> dict[str, Image]:
 
 
 @torch.no_grad()
-def bands(encoder: Encoder, resolutions: tuple[int, ...]) -> Image:
+def bands(encoder: Encoder) -> Image | None:
     """A column a band, coarse to fine, and a row a plane, with the first three channels as colours.
 
-    A 3D grid shows its middle slice.
+    A 3D grid shows its middle slice. None where the encoder has only hashed tables, or no tables.
     """
     columns = []
-    for band, size in zip(encoder.bands, resolutions, strict=True):
-        table = band(False)
-        slices = table.view(len(table), -1, size, size, table.shape[2])
-        planes = slices[:, slices.shape[1] // 2][..., torch.arange(3) % table.shape[2]].float().cpu().numpy()
+    for band, table in zip(encoder.bands, encoder.plan.tables, strict=True):
+        if table.hashed:
+            continue
+        width, height = table.resolution[:2]
+        slices = band(False)[:, : math.prod(table.resolution)].view(table.parts, -1, height, width, table.channels)
+        planes = slices[:, slices.shape[1] // 2][..., [at % table.channels for at in range(3)]].float().cpu().numpy()
         shades = to_bytes(0.5 + planes / (6 * planes.std() + 1e-12))
-        how = cv2.INTER_AREA if size > _TILE else cv2.INTER_NEAREST
+        how = cv2.INTER_AREA if width > _TILE else cv2.INTER_NEAREST
         columns.append(np.vstack([cv2.resize(plane, (_TILE, _TILE), interpolation=how) for plane in shades]))
-    return np.hstack(columns)
+    return np.hstack(columns) if columns else None

@@ -1,0 +1,80 @@
+"""Time budgets, on a clock that moves only when a step is taken or a mesh is made."""
+
+import math
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from recon.experiment import budget
+from recon.experiment.clock import Clock
+from recon.experiment.folder import Folder
+from recon.experiment.loop import schedule_for
+from recon.mesh.settings import ExportSettings
+from recon.training.meshing import MeshSettings
+from recon.training.settings import TrainSettings
+from recon.training.trainer import Trainer
+
+
+@pytest.fixture
+def now(monkeypatch):
+    """A step takes one second, and a face two microseconds."""
+    now, advance, mesh_of = SimpleNamespace(seconds=time.monotonic()), Trainer.advance, budget.mesh_of
+
+    def timed_step(*arguments):
+        now.seconds += 1
+        return advance(*arguments)
+
+    def timed_mesh(*arguments):
+        mesh = mesh_of(*arguments)
+        now.seconds += 2e-6 * len(mesh.faces)
+        return mesh
+
+    monkeypatch.setattr(Trainer, "advance", timed_step)
+    monkeypatch.setattr(budget, "mesh_of", timed_mesh)
+    for module in (
+        "cli.main",
+        "cli.cases",
+        "experiment.clock",
+        "experiment.budget",
+        "experiment.loop",
+        "training.schedule",
+    ):
+        monkeypatch.setattr(f"recon.{module}.time", SimpleNamespace(monotonic=lambda: now.seconds))
+    return now
+
+
+def test_the_schedule_stretches_to_the_budget(tiny, now, tmp_path):
+    assert tiny(root := tmp_path / "run", "--time_budget", 25, "--set", "train.end_iter=null").status == 0
+    assert 18 <= Folder(root).finished()["steps"] <= 23
+
+
+def test_many_cases_share_the_budget(tiny, tiny_case, now, tmp_path):
+    assert tiny(tmp_path, "--case", tiny_case, "absent", "--time_budget", 30).status == 2
+    assert 8 <= Folder(tmp_path / tiny_case.name).finished()["steps"] <= 13
+
+
+def test_a_short_budget_coarsens_the_mesh_unless_its_resolution_is_given(trained, now):
+    model = Folder(trained).load().model
+    model.rig.footprint /= 10
+
+    def resolution(seconds, settings):
+        return budget.plan_finish(Clock(seconds, now.seconds), model, settings, ExportSettings()).mesh.resolution
+
+    assert resolution(10, MeshSettings()) < resolution(600, MeshSettings()) == MeshSettings().resolution_for(model)
+    assert resolution(10, MeshSettings(700)) == 700
+
+
+def test_a_stage_does_not_count_the_one_inside_it(now):
+    clock = Clock(began=now.seconds)
+    with clock.stage("train"):
+        now.seconds += 5
+        with clock.stage("save"):
+            now.seconds += 2
+        now.seconds += 1
+    assert clock.seconds() == pytest.approx({"other": 0, "train": 6, "save": 2}, abs=1e-6)
+
+
+def test_a_run_that_began_under_a_budget_goes_on_at_its_own_pace():
+    trainer = SimpleNamespace(settings=TrainSettings(), step=5001, progress=0.5)
+    assert schedule_for(trainer, math.inf).steps == 10_000
