@@ -25,12 +25,13 @@ class Evidence(NamedTuple):
 
 def fuse_twin(
     evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float
-) -> Float[Tensor, "4 x y z"]:
+) -> Float[Tensor, "5 x y z"]:
     """For each node: the sum of the views' distances to their surface, cut off at +-`band` and divided by it; the
     number of views in that sum, which leaves out those where the node is further behind; the second largest distance
-    to a silhouette's cone, so that one bad mask cuts nothing off; and the number of views with the node in frame."""
+    to a silhouette's cone, so that one bad mask cuts nothing off; the number of views with the node in frame; and the
+    number in which it is further behind."""
     nodes = torch.ones(shape, device=evidence.planes.device).nonzero().to(evidence.planes)
-    total, votes, framed = nodes.new_zeros(3, len(nodes))
+    total, votes, framed, hidden = nodes.new_zeros(4, len(nodes))
     largest = second = nodes.new_full((len(nodes),), -float(_FAR))
     for projection, (width, height, focal), planes, silhouette in zip(*evidence, strict=True):
         u, v, depth = (nodes @ projection[:, :3].T + projection[:, 3]).unbind(1)
@@ -45,10 +46,11 @@ def fuse_twin(
         distance = (1 - surface * depth) / (w**2 + focal**2 * (along_u**2 + along_v**2)).sqrt()
         counts = inside & (w > 0) & (distance > -band) & (1 - surface * depth > -2 * band * w)
         total, votes = total + torch.where(counts, (distance / band).clamp(max=1), 0), votes + counts
+        hidden = hidden + (inside & (w > 0) & ~counts)
         cone = silhouette[(v / strides[1]).long(), (u / strides[1]).long()] * depth / focal
         cone = torch.where(inside, cone, -float(_FAR))
         largest, second, framed = largest.maximum(cone), second.maximum(largest.minimum(cone)), framed + inside
-    return torch.stack([total, votes, second, framed]).view(4, *shape)
+    return torch.stack([total, votes, second, framed, hidden]).view(5, *shape)
 
 
 @routine
@@ -75,6 +77,8 @@ def _fuse_row(
             if distance > -band and ahead > -2 * band * w:
                 out[0, i, j, k] += min(distance / band, _ONE)
                 out[1, i, j, k] += _ONE
+            else:
+                out[4, i, j, k] += _ONE
         cone = silhouettes[view, np.uintp(int(v / mask_stride)), np.uintp(int(u / mask_stride))] * depth / focal
         largest[j, k], out[2, i, j, k] = max(largest[j, k], cone), max(out[2, i, j, k], min(largest[j, k], cone))
         out[3, i, j, k] += _ONE
@@ -95,10 +99,10 @@ def _fuse_thread(evidence: Any, strides: Any, band: Any, out: ndarray, largest: 
             _fuse_row(evidence, strides, band, out, largest[i], view, i, j)
 
 
-def fuse(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float) -> Float[Tensor, "4 x y z"]:
+def fuse(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float) -> Float[Tensor, "5 x y z"]:
     if not has_kernels(device := evidence.planes.device):
         return fuse_twin(evidence, shape, strides, band)
-    out = torch.zeros(4, *shape, device=device)
+    out = torch.zeros(5, *shape, device=device)
     out[2] = -float(_FAR)
     settings = (float32(strides[0]), float32(strides[1])), float32(band)
     launch(_fuse, _fuse_thread, shape[0] * shape[1], device, tuple(evidence), *settings, out, out[2].clone())

@@ -19,7 +19,9 @@ def fill_in(pull: Float[Tensor, "x y z"], weight: Float[Tensor, "x y z"], sweeps
             4 * avg_pool3d(part[None], 2, ceil_mode=True)[0]
             for part in (pull * capped / weight.clamp(min=1e-9), capped)
         )
-        values = interpolate(fill_in(coarse_pull, coarse_weight, 2 * sweeps)[None, None], scale_factor=2, mode="trilinear")[0, 0]
+        values = interpolate(
+            fill_in(coarse_pull, coarse_weight, 2 * sweeps)[None, None], scale_factor=2, mode="trilinear"
+        )[0, 0]
         values = values[: pull.shape[0], : pull.shape[1], : pull.shape[2]]
     else:
         values = torch.ones_like(pull)

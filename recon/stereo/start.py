@@ -15,7 +15,7 @@ from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
 
 _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
-_TRUST = 1.0
+_LEAST_HIDDEN = 0.25  # of the most that any node is; a few photos also have what is beside the object behind it
 _SURVEY_NODES = 72**3
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
 
@@ -33,6 +33,15 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     return torch.from_numpy(distances)
 
 
+def _is_surrounded(capture: Capture) -> bool:
+    """Whether the cameras stand all round the object, or all round it over its table."""
+    centres = capture.cameras.centres
+    mean = (centres / np.linalg.norm(centres, axis=1, keepdims=True)).mean(0)
+    if capture.support is None:
+        return bool(np.linalg.norm(mean) < 0.7)
+    return bool(np.linalg.norm(np.cross(mean, capture.support[:3])) < 0.3)
+
+
 def _solid(
     capture: Capture,
     poses: Poses,
@@ -47,10 +56,10 @@ def _solid(
     voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
     shape = tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1)
     cameras, to_scene = capture.cameras, np.block([[np.eye(3) * voxel, lower[:, None]], [np.zeros(3), 1]])
-    sizes = np.column_stack([cameras.sizes, cameras.intrinsics[:, 0, 0]])
-    to_grid, sizes = (torch.from_numpy(part).to(depth.planes) for part in (to_scene / voxel, sizes))
+    lenses = np.column_stack([cameras.sizes, cameras.intrinsics[:, 0, 0]])
+    to_grid, sizes = (torch.from_numpy(part).to(depth.planes) for part in (to_scene / voxel, lenses))
     evidence = Evidence(poses.projections @ to_grid, sizes, depth.planes * voxel, silhouettes)
-    total, votes, hull, framed = fuse(evidence, shape, (depth.stride, mask_stride), _BAND)
+    total, votes, hull, framed, hidden = fuse(evidence, shape, (depth.stride, mask_stride), _BAND)
 
     x, y, z = (
         torch.from_numpy(axis * voxel + low).to(total)
@@ -62,9 +71,13 @@ def _solid(
         limit = limit.maximum(-(a * x + b * y + c * z + d) / voxel)
     limit = (limit.maximum(hull) / _BAND).clamp(-1, 1)
     if capture.masks is None:
-        guess, trust = torch.ones_like(limit), torch.where(framed < 2, 1.0, 0.0)
+        # What no photo sees and many have behind the surface is solid. That bridges the gaps which plain parts leave in
+        # the depth maps; with cameras to one side, it would make the object's whole shadow solid.
+        behind = hidden / framed.clamp(min=len(capture) / 2) * ((votes == 0) & (limit < 0))
+        solidity = (behind - _LEAST_HIDDEN * behind.max()).clamp(min=0) * 2 * _is_surrounded(capture)
+        guess, trust = torch.where(framed < 2, 1.0, -1.0), torch.where(framed < 2, 1.0, solidity)
     else:
-        guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.full_like(limit, _TRUST)
+        guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.ones_like(limit)
     values = fill_in(total + trust * guess, votes + trust).maximum(limit)
     return main_pieces(values.cpu().numpy()), voxel
 

@@ -76,9 +76,9 @@ def _evidence(views):
 
 
 def test_fusion_gives_the_cut_off_distance_to_a_wall():
-    total, votes, _, framed = fuse(_evidence(3), (8, 8, 12), (4, 2), 3.0)[:, 4, 4]
+    total, votes, _, framed, hidden = fuse(_evidence(3), (8, 8, 12), (4, 2), 3.0)[:, 4, 4]
     distances = 5.5 - torch.arange(12.0)
-    assert framed.tolist() == [3] * 12 and votes.tolist() == [3] * 9 + [0] * 3
+    assert framed.tolist() == [3] * 12 and votes.tolist() == [3] * 9 + [0] * 3 and (hidden + votes == 3).all()
     torch.testing.assert_close(total, votes * (distances / 3).clamp(max=1), atol=1e-4, rtol=0)
 
 
