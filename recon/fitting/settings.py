@@ -29,9 +29,9 @@ class FitSettings:
     n_layers: int = 3  # its hidden layers
     activation: Activation = "gelu"  # gelu, silu or leaky_relu
     loss: Loss | None = None  # l2, l1 or mape; null is l2 for images and mape for a mesh
-    end_iter: int = 6000  # steps; the paper takes 120,000
-    batch_size: int = 8192  # points a step; the paper takes 60,000
-    learning_rate: float = 1e-3  # the decoder's
+    end_iter: int = 12000  # steps; the paper takes 120,000
+    batch_size: int = 4096  # points a step; the paper takes 60,000
+    learning_rate: float = 4e-3  # the decoder's
     table_learning_rate: float = 0.1  # the encoder's
     learning_rate_alpha: float = 0.0  # both rates fall along a cosine to this share; 1 keeps them fixed
     sdf_resolution: int = 512  # meshes: distances are taken, and IoU is measured, at nodes of a lattice of this side

@@ -45,7 +45,7 @@ def _closed_mesh(path: Path) -> Geometry:
 
 
 def occupancy(mesh: Geometry, side: int) -> Bool[np.ndarray, "side side side"]:
-    """The integer points that the mesh winds round, so that overlapping parts merge and the faces may all be flipped."""
+    """The integer points that the mesh winds round, so that overlapping parts merge and a mesh may be inside out."""
     windings = np.zeros((side,) * 3, np.int8)
     for faces, columns, areas in covered_grid_points(mesh.vertices[:, :2], mesh.faces, np.array([side, side])):
         heights = np.vecdot(areas, mesh.vertices[mesh.faces[faces], 2]) / areas.sum(1)
