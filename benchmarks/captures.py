@@ -73,7 +73,7 @@ def chamfer(work: Path, names: list[str], flags: list[str]) -> Iterator[tuple]:
             matrix, _ = _alignment(case, case, run.folder, "no_masks" not in ways)
             trimesh.load_mesh(path, process=False).apply_transform(matrix).export(path := run.folder / "aligned.ply")
         scores = evaluate_mesh(path, EvaluationSettings(align="photos" in ways, samples=100_000), case)
-        yield run.folder.name, f"{scores['chamfer']:.3f}", f"{scores['table_cm2']:.1f}", f"{run.cost.cpu_seconds:.0f}"
+        yield run.folder.name, f"{scores['chamfer']:.3f}", f"{run.cost.cpu_seconds:.0f}"
 
 
 def large(work: Path, names: list[str]) -> Iterator[tuple]:
@@ -106,7 +106,7 @@ def main() -> None:
     tables = {
         "poses": (("Case", "Posed", "Median camera error, mm", "CPU-seconds"), poses(work, names)),
         "sheet": (("Case", "Scale error"), sheet(work, names)),
-        "chamfer": (("Run", "Chamfer, mm", "Table, cm²", "CPU-seconds"), chamfer(work, names, sys.argv[split + 1 :])),
+        "chamfer": (("Run", "Chamfer, mm", "CPU-seconds"), chamfer(work, names, sys.argv[split + 1 :])),
         "large": (("Photos", "Loaded at", "CPU-seconds", "Peak GiB"), large(work, names)),
     }
     print_table(*tables[what])

@@ -54,7 +54,7 @@ class CameraCheck:
 
     def agreement(self, cameras: Cameras) -> float:
         """The share of the overlapping pairs of photos that confirm the cameras."""
-        return float(np.mean([witness.confirms(cameras) for witness in self._witnesses] or [0]))
+        return float(np.mean([witness.confirms(cameras) for witness in self._witnesses] or [False]))
 
     def prefers(self, cameras: Cameras, others: Cameras) -> bool:
         ours, theirs = self.agreement(cameras), self.agreement(others)

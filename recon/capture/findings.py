@@ -47,5 +47,7 @@ def read_findings(path: Path, key: str) -> Findings | None:
         stored = json.loads(path.read_bytes())
         if stored["key"] != key:
             return None
-        parts = {name: np.array(part) if isinstance(part, list) else part for name, part in stored["placement"].items()}
+        parts: dict = {
+            name: np.array(part) if isinstance(part, list) else part for name, part in stored["placement"].items()
+        }
         return Findings(Placement(**parts), stored["renumbered"])

@@ -76,7 +76,7 @@ def _examine(
         calibration, masks = _renumbered(folder, calibration, settings)
         survey = take_survey(calibration.views, masks, effort)
         check = CameraCheck(survey)
-    if settings.check_cameras:
+    if settings.check_cameras and not calibration.is_found:
         check.enforce(survey, calibration)
     cloud = sparse_points(survey)
     placement = place(calibration, survey, cloud, settings)

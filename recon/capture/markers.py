@@ -91,8 +91,8 @@ def find_sheet(survey: Survey) -> Sheet | None:
         return None
     frames = [Frame.of(frame.view, filled_box(frame.view), _MEGAPIXELS) for frame in survey.frames]
     found = in_parallel(lambda frame: _detect(frame.develop("L")[0]), frames)
-    views = np.array([view for view, centres in enumerate(found) for _ in centres], int)
-    ids = np.array([index for centres in found for index in centres], int)
+    views = np.array([view for view, centres in enumerate(found) for _ in centres], np.intp)
+    ids = np.array([index for centres in found for index in centres], np.intp)
     cameras = frame_cameras(frames)
     rays = ray_directions(cameras, views, np.reshape([pixel for each in found for pixel in each.values()], (-1, 2)))
     origins, kept = cameras.centres[views], np.ones(len(ids), bool)

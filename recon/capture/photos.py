@@ -19,7 +19,8 @@ from recon.errors import InputError
 MOST_MEGAPIXELS = 120
 Size = tuple[int, int]  # width, height
 _TURNS = {3: 2, 4: 2, 5: 3, 6: 3, 7: 1, 8: 1}  # by EXIF orientation; mirroring is never applied
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_MEGAPIXELS is the limit

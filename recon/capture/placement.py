@@ -53,7 +53,12 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
         )
     scene = Surroundings.of(cameras, cloud, centre)
     if survey.masks:
-        hull = _masked_bounds(survey, bounds or Sphere(centre, 0.8 * scene.distance), 1 if bounds else 3, settings)
+        hull = _masked_bounds(survey, scene, bounds or Sphere(centre, 0.8 * scene.distance), 1 if bounds else 3)
+        if hull is None and settings.check_cameras:
+            raise InputError(
+                f"The masks for {survey.frames[0].view.photo.path.parent} outline no common object inside the bounds. "
+                "Check that each belongs to its photo and camera, or pass --no_masks."
+            )
         bounds = bounds or hull
 
     support, sheet = find_support(scene, bounds), find_sheet(survey)
@@ -73,23 +78,23 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
     to_world = (bounds.to_world if to_world is None else to_world) @ np.diag([settings.sphere_scale] * 3 + [1])
 
     up = unit(np.array(settings.up, float)) if settings.up else estimate_up(cameras, bounds.centre, plane)
-    scale = settings.millimetres_per_unit or (sheet and sheet.millimetres_per_unit * settings.marker_ruler_mm / 100)
+    scale = settings.millimetres_per_unit or (
+        sheet.millimetres_per_unit * settings.marker_ruler_mm / 100 if sheet else None
+    )
     return Placement(to_world, plane if settings.find_support or settings.support else None, up, scale)
 
 
-def _masked_bounds(survey: Survey, within: Sphere, passes: int, settings: CaptureSettings) -> Sphere | None:
+def _masked_bounds(survey: Survey, scene: Surroundings, within: Sphere, passes: int) -> Sphere | None:
+    """Round the visual hull, and round the sparse points of parts that too few photos frame to be in it."""
+    assert scene.on_mask is not None
+    subject = scene.main_cluster(scene.on_mask)
     for _ in range(passes):
         cells, spacing = visual_hull(survey, within)
         if not len(cells):
-            if not settings.check_cameras:
-                return None
-            raise InputError(
-                f"The masks for {survey.frames[0].view.photo.path.parent} outline no common object inside the bounds. "
-                "Check that each belongs to its photo and camera, or pass --no_masks."
-            )
-        tight = Sphere.around(cells)
+            return None
+        tight = Sphere.around(np.concatenate([cells, subject[Sphere.around(cells).holds(subject, 1.3)]]))
         within = Sphere(tight.centre, 1.03 * tight.radius + spacing)
-    return _clear_of(survey.cameras, within, 1)
+    return within
 
 
 def _sparse_bounds(scene: Surroundings, subject: Vectors, plane: Plane | None, centre: np.ndarray) -> Sphere:
@@ -113,7 +118,7 @@ def _sparse_bounds(scene: Surroundings, subject: Vectors, plane: Plane | None, c
 def _clear_of(cameras: Cameras, sphere: Sphere, margin: float) -> Sphere:
     """The sphere grown by as much of `margin` as leaves most cameras outside."""
     room = 0.85 * np.quantile(np.linalg.norm(cameras.centres - sphere.centre, axis=1), 0.1)
-    return Sphere(sphere.centre, float(np.clip(room, min(1.05, margin) * sphere.radius, margin * sphere.radius)))
+    return Sphere(sphere.centre, float(np.clip(room, 1.05 * sphere.radius, margin * sphere.radius)))
 
 
 def estimate_up(cameras: Cameras, centre: Float[np.ndarray, " 3"], support: Plane | None) -> Float[np.ndarray, " 3"]:

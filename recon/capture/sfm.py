@@ -1,6 +1,7 @@
 """Poses for photos without cameras: SIFT features, matched here and mapped by COLMAP."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ def pose_photos(case: Path, paths: list[Path], settings: CaptureSettings, cache:
             mapping.move(model, np.vstack([plane_axes(up), up]), centre)
             model.write(folder)
         mark_current(folder, key)
-    return read_model([folder], named.get, paths)
+    return replace(read_model([folder], named.get, paths), is_found=True)
 
 
 def _largest_model(case: Path, photos: dict[str, Photo], masks: Masks) -> Any:

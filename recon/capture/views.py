@@ -47,6 +47,7 @@ class Calibration:
     by_order: bool = False  # whether the cameras name no photos
     renumbered: list[View] | None = None  # the other pairing, where names sort differently as text and as numbers
     to_world: Float[np.ndarray, "4 4"] | None = None  # from the unit sphere, where the format states bounds
+    is_found: bool = False  # whether the cameras were found from the photos, which they then fit
     named_masks: dict[Path, Path] | None = None  # by photo, where the format names them
 
 

@@ -88,7 +88,7 @@ def test_the_largest_colmap_model_is_read_and_other_formats_are_named(views, tmp
     with caplog.at_level("INFO"):
         assert len(read(case)) == len(views)
     assert "as colmap" in caplog.text and "llff" in caplog.text
-    with pytest.raises(InputError, match="nothing for dataset.format=neus"):
+    with pytest.raises(InputError, match=r"nothing for dataset\.format=neus"):
         read(case, format="neus")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from recon.capture.formats import colmap, llff, middlebury, neus, transforms
 from recon.capture.listing import list_photos
-from recon.capture.settings import CaptureSettings
+from recon.capture.settings import FEWEST_PHOTOS, CaptureSettings
 from recon.capture.sfm import pose_photos
 from recon.capture.video import extract_frames, find_video
 from recon.capture.views import Calibration
@@ -34,7 +34,7 @@ def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Cali
         "video": (find_video(case), from_video),
     }
     held = {name: file for name, (file, _) in readers.items() if file}
-    if len(photos) < 3 and "video" in held:  # a cover picture
+    if len(photos) < FEWEST_PHOTOS and "video" in held:  # a cover picture
         held.pop("photos", None)
     if not held:
         raise InputError(
