@@ -23,7 +23,7 @@ from recon.scenes.catalogue import SCENES
 
 Rows = Iterator[tuple[object, ...]]
 _SURFACE = ("Chamfer, mm", "Normals", "Stray")
-_EQUAL_SECONDS = 60
+_EQUAL_SECONDS = 50
 
 
 def _set(**values: object) -> list[str]:
@@ -86,7 +86,7 @@ class Bench:
         print_table(("Variant", "SDF parameters", "Steps", *_SURFACE), rows())
 
     def ablation(self) -> None:
-        small = _set(resolutions=[16, 32, 48, 64])
+        small = _set(resolutions=[16, 32, 48, 64], peps_levels=[0, 0, 3, 3])
         self._at_equal_time(
             {
                 "every part": [],
@@ -97,6 +97,7 @@ class Bench:
                 "no PEPS": _set(peps=False),
                 "small planes": small,
                 "small planes, no PEPS": small + _set(peps=False),
+                "4 times those, no PEPS": _set(resolutions=[32, 64, 96, 128], peps=False),
                 "no patch loss": ["--set=train.patch_weight=0"],
             }
         )

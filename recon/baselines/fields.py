@@ -1,5 +1,7 @@
 """The networks of NeuS, VolSDF, HF-NeuS and PET-NeuS."""
 
+from dataclasses import replace
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -28,12 +30,12 @@ class DeepSdf(nn.Module):
     ) -> None:
         super().__init__()
         self.start, self.settings = start, settings
-        self.encoder = Encoder(encoding) if settings.d_in is None else None
+        self.encoder = Encoder(replace(encoding, position=False)) if settings.d_in is None else None
         self.variance = nn.Parameter(torch.tensor(variance.init_val))
         self.progress = nn.Buffer(torch.tensor(0.0))  # of training, which opens HF-NeuS's octaves
         encoded, hidden = 3 + 6 * settings.multires, [settings.d_hidden] * settings.n_layers
-        self.columns = 0 if self.encoder is None else min(t.column for t in self.encoder.plan.terms if not t.reads)
-        self.base = Mlp([encoded + self.columns, *hidden, settings.d_out], _soft_relu, settings.skip_in)
+        columns = 0 if self.encoder is None else self.encoder.plan.columns
+        self.base = Mlp([encoded + columns, *hidden, settings.d_out], _soft_relu, settings.skip_in)
         self.base.start_as_sphere(settings.bias, slice(3, encoded))
         self.displacement = None
         if settings.displacement_multires:
@@ -62,7 +64,7 @@ class DeepSdf(nn.Module):
             if points.requires_grad:
                 # The look-up gives its own Jacobian; this term is zero, and hands that to autograd.
                 features = features + (slopes * (boxed - boxed.detach()).T[..., None]).sum(0)
-            inputs = torch.cat([inputs, features[:, : self.columns]], 1)
+            inputs = torch.cat([inputs, features], 1)
         outputs = self.base(inputs)
         return torch.cat([outputs[:, :1] / self.settings.scale, outputs[:, 1:]], 1)
 

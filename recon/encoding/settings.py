@@ -9,7 +9,7 @@ from recon.errors import InputError, require_ranges
 class EncoderSettings:
     kind: str = "triplane"  # triplane, grid, hash, lpe, ntc or pe; several resolutions make a multi-grid or multi-hash
     features: int = 8  # channels of each table
-    resolutions: tuple[int, ...] = (32, 64, 128, 512)  # one a band, coarse to fine; along the longest side
+    resolutions: tuple[int, ...] = (32, 64, 128, 384)  # one a band, coarse to fine; along the longest side
     attention: bool = True  # self-attention inside windows of the tables
     windows: tuple[int, ...] = (16, 8, 4, 0)  # each band's attention window, or one for all; 0 for none
     heads: int = 2  # of attention
