@@ -9,22 +9,10 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 # Each may import only from those before it.
-LAYERS = (
-    *("errors", "files", "geometry", "kernels", "encoding", "capture", "fields", "rendering", "mesh", "metrics"),
-    *(
-        "scenes",
-        "stereo",
-        "training",
-        "baselines",
-        "fitting",
-        "monitor",
-        "experiment",
-        "api",
-        "__init__",
-        "cli",
-        "__main__",
-    ),
-)
+LAYERS = """
+    errors files geometry kernels encoding capture fields rendering mesh metrics scenes stereo baselines training
+    fitting monitor experiment api __init__ cli __main__
+""".split()  # noqa: SIM905
 
 
 def imports_of(path):

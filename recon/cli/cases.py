@@ -6,6 +6,7 @@ import time
 from argparse import Namespace
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
 from recon.cli.failures import FAILURES, explain
@@ -48,6 +49,9 @@ def run_cases(flags: Namespace, began: float) -> int:
 def _request(flags: Namespace) -> Request:
     """With a folder for each case."""
     request = Request.of(flags.conf, flags.entries, flags.overrides)
+    if flags.mode == "fit":  # armadillo.ply's fit must not displace the run on the case armadillo
+        folder = {"general.base_exp_dir": f"exp/CASE_NAME/fit/{Path(flags.conf).stem}"}
+        request = replace(request, defaults={**request.defaults, **folder})
     if len(flags.case) == 1:
         return request
     ((name, uses),) = Counter(case_name(case).casefold() for case in flags.case).most_common(1)

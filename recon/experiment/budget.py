@@ -1,46 +1,73 @@
-"""Fitting what follows training into a time budget.
-
-Work is counted in faces: a trial mesh gives this machine's seconds a face, and every other stage has a price in them.
-"""
+"""Fitting what follows training into a time budget. Small trials give this machine's speed at each kind of work."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from recon.experiment.clock import Clock
-from recon.mesh.settings import ExportSettings
+from recon.experiment.settings import Settings
+from recon.geometry.cameras import Cameras
+from recon.mesh.extract import extract_surface
 from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.model import Model
+from recon.training.pictures import draw
 
-_TRIAL_RESOLUTION, _LEAST_RESOLUTION = 160, 64
+SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
+
+_TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_PIXELS = 128, 64, 1500
 _MESH_SHARE, _PRINT_SHARE = 0.15, 0.2  # the most of the time left that each may take
-_FIXED_FACES = 900_000  # the last validation, the report and the interpreter's exit
-_FACES_A_WEIGHT = 0.03  # the last checkpoint
-_PRINT_FACES_A_GRID_FACE, _PRINT_FACES_A_FACE = 3.0, 0.7
-_MARGIN = 1.3
+# Work that does not ask the field has a price in faces of a plain ball's mesh.
+_FIXED_FACES = 2_400_000  # the report's page and the interpreter's exit
+_FACES_A_WEIGHT = 0.07  # the last checkpoint
+_PRINT_FACES_A_GRID_FACE, _PRINT_FACES_A_FACE = 16, 2.5
+_MARGIN = 1.15
 
 
 @dataclass(frozen=True)
 class Plan:
     mesh: MeshSettings
     deadline: float = math.inf  # the `time.monotonic()` at which training ends
-    print_seconds: float = 0.0  # the print is left out if less than this remains for it and the exit
+    print_seconds: float = 0.0  # the print is left out if less than this remains
 
 
-def plan_finish(clock: Clock, model: Model, settings: MeshSettings, export: ExportSettings) -> Plan:
+def _trial(work: Callable[[], int]) -> tuple[float, int]:
+    """The seconds a unit of the work, and how many units it has."""
+    began, units = time.monotonic(), work()
+    return max(time.monotonic() - began, 1e-6) / units, units
+
+
+def _ball_faces() -> int:
+    return len(extract_surface(lambda at: np.linalg.norm(at, axis=1) - 0.9, [-1] * 3, [1] * 3, _TRIAL_RESOLUTION).faces)
+
+
+def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings) -> Plan:
     """The mesh is coarser where it would take too much of the budget, unless its resolution was given."""
     if clock.budget == math.inf:
-        return Plan(settings)
-    mesh_of(model, MeshSettings(_LEAST_RESOLUTION))  # loads the kernels, which the trial must not count
-    began = time.monotonic()
-    trial_faces = len(mesh_of(model, MeshSettings(_TRIAL_RESOLUTION)).faces)
-    trial, left = time.monotonic() - began, max(clock.left, 0)
+        return Plan(settings.mesh)
+    camera = cameras.select([0])
+    pixels = float(camera.sizes.prod())
+    small = camera.resized(min(1, math.sqrt(_TRIAL_PIXELS / pixels)))
+    # These load the kernels, which the trials must not count.
+    mesh_of(model, MeshSettings(_LEAST_RESOLUTION))
+    draw(model, small.resized(0.25))
+    face_pace, trial_faces = _trial(lambda: len(mesh_of(model, MeshSettings(_TRIAL_RESOLUTION)).faces))
+    pixel_pace, _ = _trial(lambda: draw(model, small).opacity.size)
+    plain_pace, _ = _trial(_ball_faces)
 
-    affordable = max(_LEAST_RESOLUTION, round(_TRIAL_RESOLUTION * math.sqrt(_MESH_SHARE * left / trial)))
-    resolution = settings.resolution or min(settings.resolution_for(model), affordable)
-    pace, faces = trial / trial_faces, trial_faces * (resolution / _TRIAL_RESOLUTION) ** 2
-    weights = sum(table.numel() for table in model.parameters())
-    needed = pace * (faces + _FIXED_FACES + _FACES_A_WEIGHT * weights)
-    printing = pace * (_PRINT_FACES_A_GRID_FACE * export.quick().grid_faces + _PRINT_FACES_A_FACE * faces)
+    left, faces_a_cell = max(clock.left, 0), trial_faces / _TRIAL_RESOLUTION**2
+    affordable = max(_LEAST_RESOLUTION, round(math.sqrt(_MESH_SHARE * left / (face_pace * faces_a_cell))))
+    resolution = settings.mesh.resolution or min(settings.mesh.resolution_for(model), affordable)
+    faces, report_faces = faces_a_cell * resolution**2, faces_a_cell * min(resolution, REPORT_RESOLUTION) ** 2
+    needed = (
+        face_pace * (faces + report_faces)
+        + pixel_pace * SCORED_VIEWS * pixels / settings.train.validate_resolution_level**2
+        + plain_pace * (_FIXED_FACES + _FACES_A_WEIGHT * sum(weights.numel() for weights in model.parameters()))
+    )
+    printing = plain_pace * (
+        _PRINT_FACES_A_GRID_FACE * settings.export.quick().grid_faces + _PRINT_FACES_A_FACE * faces
+    )
     reserve = _MARGIN * (needed + (printing if printing < _PRINT_SHARE * left else 0))
-    return Plan(replace(settings, resolution=resolution), clock.began + clock.budget - reserve, printing)
+    return Plan(replace(settings.mesh, resolution=resolution), clock.began + clock.budget - reserve, printing)

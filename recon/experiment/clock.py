@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ class Clock:
     budget: float = math.inf  # seconds from `began`
     began: float = field(default_factory=time.monotonic)
     _stages: list[str] = field(default_factory=lambda: ["other"])  # the last is the one that time goes to
-    _seconds: dict[str, float] = field(default_factory=Counter)
+    _seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @property
     def left(self) -> float:

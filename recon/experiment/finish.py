@@ -7,7 +7,7 @@ import trimesh
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
-from recon.experiment.budget import Plan
+from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import Session
 from recon.experiment.settings import conf_text
@@ -22,9 +22,7 @@ from recon.training.meshing import MeshSettings, mesh_of
 
 log = logging.getLogger(__name__)
 
-_SCORED_VIEWS = 4
 _UNFINISHED_RESOLUTION = 256  # quick enough for the seconds between SIGTERM and SIGKILL
-_REPORT_RESOLUTION = 192
 
 
 def finish(session: Session, plan: Plan) -> dict[str, Any]:
@@ -38,13 +36,13 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
     capture = experiment.as_trained(session.capture, model)
     with clock.stage("validate"):
-        comparisons = session.validate(sorted({len(capture) * part // _SCORED_VIEWS for part in range(_SCORED_VIEWS)}))
+        comparisons = session.validate(sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)}))
         agreement = Agreement.of(comparisons.values(), session.history.curves)
     with clock.stage("monitor"):
         session.preview()
     with clock.stage("report"):
-        light = MeshSettings(_REPORT_RESOLUTION, threshold=plan.mesh.threshold)
-        coverage = Coverage.of(mesh if resolution <= _REPORT_RESOLUTION else mesh_of(model, light), capture)
+        light = MeshSettings(REPORT_RESOLUTION, threshold=plan.mesh.threshold)
+        coverage = Coverage.of(mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light), capture)
     with clock.stage("print"):
         printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
     seconds = session.seconds()
@@ -81,8 +79,8 @@ def _leave_print(session: Session, mesh: trimesh.Trimesh, capture: Capture, plan
         return None
     try:
         report = export(mesh, capture, folder.root / "print.3mf", session.experiment.settings.export.quick())
-    except InputError as error:
-        log.warning("No print.3mf was written. %s", error)
+    except Exception as error:
+        log.warning("No print.3mf was written. %s", error, exc_info=not isinstance(error, InputError))
         return None
     write_bytes(folder.root / "print.json", report.to_json().encode())
     return report

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from recon.capture.capture import Capture
+from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import Plan, plan_finish
 from recon.experiment.cases import Experiment
@@ -46,6 +47,7 @@ def train(
 ) -> dict[str, Any]:
     """Leaves the results in the experiment's folder, and returns the summary."""
     experiment.check_places()
+    plan_encoder(experiment.settings.model.encoder)  # refuses a bad one before the photos are read
     folder, stop = experiment.folder, StopRequest()
     with folder.claimed():
         summary = experiment.finished() if start == Start(resume=True) else None
@@ -150,7 +152,7 @@ def _train(session: Session, stop: StopRequest) -> Plan:
     if trainer.step == 0:
         with session.clock.stage("monitor"):
             session.preview()
-    plan = plan_finish(session.clock, trainer.model, settings.mesh, settings.export)
+    plan = plan_finish(session.clock, trainer.model, session.capture.cameras, settings)
     with session.clock.stage("train"):
         if not take_steps(session, schedule_for(trainer, plan.deadline), stop):
             raise Stopped(leave_unfinished(session))

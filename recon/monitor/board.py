@@ -58,11 +58,11 @@ def _write(writer: SummaryWriter, event: Event) -> None:
         case Validated(step, comparison, model):
             for name, image in panels(comparison).items():
                 writer.add_image(f"Validation/{name}", image, step, dataformats="HWC")
-            if (planes := bands(model.field.encoder)) is not None:
+            if model.field.encoder is not None and (planes := bands(model.field.encoder)) is not None:
                 writer.add_image("Planes/bands", planes, step, dataformats="HWC")
         case Meshed(step, mesh, capture):
             up = -capture.cameras.rotations[0, 1] if capture.up is None else capture.up
-            turn = _Z_UP_TO_Y_UP @ upright_axes(up, capture.cameras.centres.mean(0))
+            turn = _Z_UP_TO_Y_UP @ upright_axes(up, capture.cameras.centres[0])
             vertices = transform_points(mesh.vertices, np.linalg.inv(capture.to_world)) @ turn.T
             colours, faces = np.array([vertex_colours(mesh)]), np.array([mesh.faces])
             writer.add_mesh("Mesh", vertices[None], colours, faces, _LOOK, step)

@@ -61,7 +61,7 @@ def write_report(
             photo: {kind: b64encode(encoded(image, ".jpg")).decode() for kind, image in panels(view).items()}
             for photo, view in comparisons.items()
         },
-        charts=[_chart(title, curves, tag) for tag, title in _CHARTS.items() if curves],
+        charts=[_chart(title, curves, tag) for tag, title in _CHARTS.items() if tag in next(iter(curves.values()), ())],
         printing=printed and printed.to_text().rpartition(printed.file)[2].strip("\n"),
         conf=conf,
     )
@@ -81,8 +81,7 @@ def _scene(coverage: Coverage) -> dict[str, Any]:
         "faces": coverage.faces.astype("<u4"),
         "cameras": ((points[lines] - centre) / radius).astype("<f4"),
     }
-    towards = placement.cameras.centres - centre
-    front = towards[np.argmax(towards @ (towards.mean(0) * [1, 1, 0] + [0, 0, 1e-3]))] / radius
+    front = (placement.cameras.centres[0] - centre) / radius
     texts = {name: b64encode(array.tobytes()).decode() for name, array in arrays.items()}
     return texts | {"up": placement.up.tolist(), "front": front.tolist()}
 

@@ -12,7 +12,8 @@ from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
 from recon.training.pictures import Comparison
 
-_LAST_POINTS = 5  # of the curve, averaged
+_CORRELATION = "Statistics/patch_correlation"
+_LAST_POINTS = 5  # of its curve, averaged
 # A plain, glossy object reconstructs well at a correlation of 0.2, so a failure needs the colours to be wrong too.
 _NO_CORRELATION, _WEAK_CORRELATION, _UNEXPLAINED = 0.12, 0.4, 0.5
 _FEW_PHOTOS, _FEW_PIXELS, _WIDE_GAP_DEGREES, _ONE_HEIGHT_DEGREES, _LITTLE_SEEN = 20, 300, 75, 15, 0.85
@@ -24,7 +25,7 @@ class Agreement:
 
     psnr: float
     explained: float  # the share of the photos' variance that the renders account for
-    correlation: float | None  # of surface patches between photos; None before any step
+    correlation: float | None  # of surface patches between photos; None before any step, and for the baselines
 
     @classmethod
     def of(cls, comparisons: Iterable[Comparison], curves: Curves) -> "Agreement":
@@ -32,7 +33,7 @@ class Agreement:
         scores = [psnr(view.render, view.photo, view.mask) for view in views]
         variance = sum((view.photo[view.mask > 127] / 255).var(0).mean() for view in views)
         explained = 1 - sum(10 ** (-score / 10) for score in scores) / variance if variance else 0.0
-        last = [values["Statistics/patch_correlation"] for values in list(curves.values())[-_LAST_POINTS:]]
+        last = [values[_CORRELATION] for values in curves.values() if _CORRELATION in values][-_LAST_POINTS:]
         return cls(fmean(scores or [0]), round(float(explained), 3), round(fmean(last), 3) if last else None)
 
     @property

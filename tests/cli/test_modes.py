@@ -108,10 +108,22 @@ def test_view_shows_the_result_with_its_cameras(tiny, trained, monkeypatch):
 def test_fit_learns_an_image_and_keeps_the_earlier_fit(command, tiny_case, tmp_path):
     flags = ["--mode", "fit", "--input", tiny_case / "image" / "000.png", "--set", "fit.batch_size=512"]
     assert command(*flags, "--end_iter", 2).status == command(*flags, "--end_iter", 150).status == 0
-    root = tmp_path / "exp" / "000" / "pet_peps"
+    root = tmp_path / "exp" / "000" / "fit" / "pet_peps"
     earlier, later = (json.loads((folder / "summary.json").read_text()) for folder in (root / "earlier" / "1", root))
     assert (earlier["steps"], later["steps"]) == (2, 150) and later["psnr"] > earlier["psnr"] + 3
     assert (root / "decoded.png").is_file() and (root / "earlier" / "1" / "model.pth").is_file()
+
+
+def test_a_published_baseline_runs_through_the_same_command(tiny, tmp_path):
+    (conf := tmp_path / "small.conf").write_text("""include "neus.conf"
+        model.sdf_network { d_hidden = 64, n_layers = 2, skip_in = [] }
+        model.rendering_network { d_hidden = 16, n_layers = 1 }
+        model.neus_renderer { n_samples = 8, n_importance = 8, up_sample_steps = 1, n_outside = 0 }
+        train { end_iter = 2, batch_size = 32, validate_resolution_level = 8 }
+        mesh.resolution = 32
+        export.grid_faces = 10000""")
+    assert tiny(root := tmp_path / "run", "--conf", conf).status == 0
+    assert Folder(root).finished()["patch_correlation"] is None and Folder(root).report.is_file()
 
 
 def test_marker_sheet_needs_no_case(command, tmp_path):

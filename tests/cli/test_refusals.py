@@ -21,6 +21,7 @@ import pytest
         ("--set train.batch_size=many", "train.batch_size is 'many'"),
         ("--set train.learning_rate=nan", "train.learning_rate is nan"),
         ("--set model.encoder.resolutions=[8,", "cannot be read as HOCON"),
+        ("--set model.encoder.kind=cube", "Choose from"),
         ("--set train.seed", "KEY=VALUE"),
         ("--conf absent.conf", "absent.conf was not found"),
         ("--case absent", "dropbox.com"),

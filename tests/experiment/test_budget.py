@@ -6,11 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from recon import load_capture
 from recon.experiment import budget
 from recon.experiment.clock import Clock
 from recon.experiment.folder import Folder
 from recon.experiment.loop import schedule_for
-from recon.mesh.settings import ExportSettings
+from recon.experiment.settings import Settings
 from recon.training.meshing import MeshSettings
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer
@@ -46,20 +47,20 @@ def now(monkeypatch):
 
 def test_the_schedule_stretches_to_the_budget(tiny, now, tmp_path):
     assert tiny(root := tmp_path / "run", "--time_budget", 25, "--set", "train.end_iter=null").status == 0
-    assert 18 <= Folder(root).finished()["steps"] <= 23
+    assert 22 <= Folder(root).finished()["steps"] <= 25
 
 
 def test_many_cases_share_the_budget(tiny, tiny_case, now, tmp_path):
     assert tiny(tmp_path, "--case", tiny_case, "absent", "--time_budget", 30).status == 2
-    assert 8 <= Folder(tmp_path / tiny_case.name).finished()["steps"] <= 13
+    assert 12 <= Folder(tmp_path / tiny_case.name).finished()["steps"] <= 15
 
 
-def test_a_short_budget_coarsens_the_mesh_unless_its_resolution_is_given(trained, now):
-    model = Folder(trained).load().model
+def test_a_short_budget_coarsens_the_mesh_unless_its_resolution_is_given(trained, tiny_case, now):
+    model, cameras = Folder(trained).load().model, load_capture(tiny_case).cameras
     model.rig.footprint /= 10
 
     def resolution(seconds, settings):
-        return budget.plan_finish(Clock(seconds, now.seconds), model, settings, ExportSettings()).mesh.resolution
+        return budget.plan_finish(Clock(seconds, now.seconds), model, cameras, Settings(mesh=settings)).mesh.resolution
 
     assert resolution(10, MeshSettings()) < resolution(600, MeshSettings()) == MeshSettings().resolution_for(model)
     assert resolution(10, MeshSettings(700)) == 700
