@@ -5,6 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from recon.encoding import tiny_cuda
 from recon.encoding.attention import WindowAttention
 from recon.encoding.plan import CUBE, plan_encoder
 from recon.encoding.settings import EncoderSettings
@@ -52,7 +53,8 @@ class Encoder(nn.Module):
     ) -> tuple[Float[Tensor, "n columns"], Float[Tensor, "axes n columns"]]:
         """Attention depends on the tables alone: `attend` computes it anew, and other calls reuse the last result."""
         tables = [band(attend) for band in self.bands]
+        read = tiny_cuda.lookup if tiny_cuda.serves(self.plan, points.device) else lookup
         if points.shape[1] == 3:
-            return lookup(self.plan, tables, points, slopes)
-        features, jacobian = lookup(self.plan, tables, pad(points, (0, 1)), slopes)
+            return read(self.plan, tables, points, slopes)
+        features, jacobian = read(self.plan, tables, pad(points, (0, 1)), slopes)
         return features, jacobian[:2]

@@ -4,6 +4,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from recon.kernels.launch import Scalar
 from recon.kernels.march import march
 from recon.kernels.volume import spline
 
@@ -14,10 +15,8 @@ class Volume(nn.Module):
     def __init__(self, grid: Float[Tensor, "x y z"], lower: Float[Tensor, " 3"], voxel: Float[Tensor, ""]) -> None:
         super().__init__()
         self.grid, self.lower, self.voxel = nn.Buffer(grid), nn.Buffer(lower), nn.Buffer(voxel)
-
-    @property
-    def extent(self) -> Float[Tensor, " 3"]:
-        return (self.lower.new_tensor(self.grid.shape) - 1) * self.voxel
+        self.extent = nn.Buffer((lower.new_tensor(grid.shape) - 1) * voxel, persistent=False)
+        self.spacing = float(voxel)  # for the host, which would have to wait to read `voxel`
 
     def to_box(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
         """Coordinates in which the box is [-1, 1]^3."""
@@ -36,10 +35,10 @@ class Volume(nn.Module):
         return found[:, 0] * self.voxel, found[:, 1:]
 
     def trace(
-        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: float
+        self, origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: Scalar
     ) -> tuple[Tensor, ...]:
         """As `kernels.march`, in the scene's units: the hit, the slope there, the pass, and the distance there."""
         hit, slope, nearest, lowest = march(
-            self.grid, (origins - self.lower) / self.voxel, directions, depth / float(self.voxel)
+            self.grid, (origins - self.lower) / self.voxel, directions, depth / self.spacing
         ).unbind(1)
         return hit * self.voxel, slope, nearest * self.voxel, lowest * self.voxel

@@ -15,12 +15,14 @@ _OPTIONS = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "
 kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
 # Without reference counting, passing an array to a routine costs no atomic operation. Routines cannot allocate.
 routine = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# Pasted into its caller, so that the memory it sets aside in a GPU thread is the caller's.
+inlined = numba.njit(inline="always")
 
 cuda: Any = object()  # stands for `numba.cuda` in a GPU thread's function, so that the CPU need not import it
 
 
 @routine
-def add(array: ndarray, index: tuple[int, ...], value: Any) -> None:
+def add(array: ndarray, index: int | tuple[int, ...], value: Any) -> None:
     """array[index] += value, atomically on a GPU."""
     array[index] += value
 

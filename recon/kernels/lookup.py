@@ -16,7 +16,9 @@ from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.compile import cuda, inlined, kernel, routine
+from recon.kernels.compile import thread as gpu_thread
+from recon.kernels.launch import gpus, launch
 from recon.kernels.lookup_plan import INTERPOLATE, PRIMES, LookupPlan, PackedPlan, lookup_twin
 from recon.kernels.simd import accumulate, clamp, floats_at, floor, item, load, pick, splat, store, whole, wrap
 
@@ -25,6 +27,10 @@ _STEP = 16  # points in a vector
 _ACROSS = (0,) * _STEP
 _PAIR = 2 * _BLOCK  # a value for each point, then its derivative for each
 _READ = 8 * _BLOCK  # the room for one read's corners, or for its places
+# A GPU thread runs the same routines on a block of one point. Its room is fixed; larger plans go to the twin.
+_GPU_PAIR, _GPU_READ = 2, 8
+GPU_CONSTANTS = {"_BLOCK": 1, "_STEP": 1, "_ACROSS": (0,), "_PAIR": _GPU_PAIR, "_READ": _GPU_READ}
+_GPU_BASIS, _GPU_READS, _GPU_LANES = 256, 128, 64
 
 Shape = tuple[int, ...]  # only its length counts, which Numba knows at compile time
 
@@ -47,6 +53,17 @@ def _scratch(plan: PackedPlan, most_reads: int) -> _Scratch:
         np.empty(most_reads * _READ, float32),
         np.empty(_PAIR * plan.factors.shape[1], float32),
         np.empty(plan.factors.shape[1], np.int64),
+    )
+
+
+@inlined
+def _thread_scratch() -> _Scratch:
+    return _Scratch(
+        cuda.local.array(_GPU_BASIS, float32),
+        cuda.local.array(_GPU_READS, np.int32),
+        cuda.local.array(_GPU_READS, float32),
+        cuda.local.array(_GPU_LANES, float32),
+        cuda.local.array(_GPU_LANES, np.int64),
     )
 
 
@@ -245,17 +262,25 @@ def _gather_share(
 
 
 @routine
+def _scatter_block(
+    plan: PackedPlan, tables: Any, points: ndarray, work: _Scratch, first: int, terms: Any, out: Any, shapes: Any
+) -> None:
+    slopes = len(out[1]) > 0
+    _fill_basis(plan, points, first, work.basis)
+    for term in range(terms[0], terms[1]):
+        _prepare(plan, term, term == terms[0], work, slopes, shapes)
+        _scatter_term(plan, term, floats_at(tables[plan.terms[term, 0]]), work, first, out, slopes, shapes)
+
+
+@routine
 def _scatter_share(
     plan: PackedPlan, tables: ndarray, points: ndarray, work: _Scratch, thread: int, threads: int, out: Any, shapes: Any
 ) -> None:
     # Each part of a table is written by one thread, so sums need no atomics and come out the same every time.
-    tasks, slopes = len(plan.tasks) - 1, len(out[1]) > 0
+    tasks = len(plan.tasks) - 1
     first_term, end_term = plan.tasks[thread * tasks // threads], plan.tasks[(thread + 1) * tasks // threads]
     for first in range(0, len(points) if first_term < end_term else 0, _BLOCK):
-        _fill_basis(plan, points, first, work.basis)
-        for term in range(first_term, end_term):
-            _prepare(plan, term, term == first_term, work, slopes, shapes)
-            _scatter_term(plan, term, floats_at(tables[plan.terms[term, 0]]), work, first, out, slopes, shapes)
+        _scatter_block(plan, tables, points, work, first, (first_term, end_term), out, shapes)
 
 
 @kernel
@@ -274,13 +299,38 @@ def _scatter(
         _scatter_share(plan, tables, points, _scratch(plan, reads), np.intp(thread), threads, out, (lanes, axes))
 
 
-def _run(compiled: Any, plan: LookupPlan, tables: Sequence[Tensor], points: Tensor, out: Sequence[Tensor]) -> None:
+def _gather_thread(
+    plan: PackedPlan, tables: Any, points: ndarray, out: Any, reads: int, threads: int, lanes: Shape, axes: Shape
+) -> None:
+    work = _thread_scratch()
+    if gpu_thread() < len(points):
+        _gather_share(plan, tables, points, work, gpu_thread(), len(points), out, (lanes, axes))
+
+
+def _scatter_thread(
+    plan: PackedPlan, tables: Any, points: ndarray, out: Any, reads: int, threads: int, lanes: Shape, axes: Shape
+) -> None:
+    work, terms = _thread_scratch(), (plan.tasks[0], len(plan.terms))
+    if gpu_thread() < len(points):
+        _scatter_block(plan, tables, points, work, gpu_thread(), terms, out, (lanes, axes))
+
+
+def _fits_a_thread(plan: LookupPlan) -> bool:
+    needs = (3 + len(plan.packed.waves)) * _GPU_PAIR, plan.most_reads * _GPU_READ, plan.lanes * _GPU_PAIR
+    return all(need <= room for need, room in zip(needs, (_GPU_BASIS, _GPU_READS, _GPU_LANES), strict=True))
+
+
+def _run(kernels: Any, plan: LookupPlan, tables: Sequence[Tensor], points: Tensor, out: Sequence[Tensor]) -> None:
+    device = points.device
     for table, planned in zip(tables, plan.tables, strict=True):
-        if table.shape != planned.shape or table.dtype != torch.float32 or not (table.is_contiguous() and table.is_cpu):
+        in_place = table.is_contiguous() and table.device == device
+        if table.shape != planned.shape or table.dtype != torch.float32 or not in_place:
             raise ValueError(f"A table must be contiguous float32 of shape {planned.shape}, on the points' device.")
-    addresses = np.array([table.data_ptr() for table in tables] or [0], np.int64)
+    addresses = tuple(table.data_ptr() for table in tables) or (0,)
+    # A tuple reaches a GPU with the launch, where an array would be one more copy to wait for.
+    inputs = plan.packed, addresses if device in gpus else np.array(addresses, np.int64), points, tuple(out)
     sizes = plan.most_reads, numba.get_num_threads(), (0,) * plan.lanes, (0,) * plan.dimensions
-    compiled(plan.packed, addresses, *arrays(points), arrays(*out), *sizes)
+    launch(*kernels, len(points), device, *inputs, *sizes)
 
 
 class _Lookup(torch.autograd.Function):
@@ -289,7 +339,7 @@ class _Lookup(torch.autograd.Function):
         out = points.new_empty(len(points), plan.columns), points.new_empty(3 * slopes, len(points), plan.columns)
         ctx.plan, ctx.tables = plan, tables
         ctx.save_for_backward(points)
-        _run(_gather, plan, tables, points, out)
+        _run((_gather, _gather_thread), plan, tables, points, out)
         return out
 
     @staticmethod
@@ -300,7 +350,7 @@ class _Lookup(torch.autograd.Function):
             torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)
         ]
         targets = [new if grad is None else grad for grad, new in zip(kept, fresh, strict=True)]
-        _run(_scatter, ctx.plan, targets, ctx.saved_tensors[0], upstream)
+        _run((_scatter, _scatter_thread), ctx.plan, targets, ctx.saved_tensors[0], upstream)
         return None, None, None, *fresh
 
 
@@ -310,7 +360,7 @@ def lookup(
     """Features, and their Jacobian if `slopes` (else it has no axes). Differentiable in the tables only."""
     if points.shape[1:] != (3,) or points.dtype != torch.float32:
         raise ValueError(f"Points must be float32 of shape [n, 3], not {points.dtype} of {list(points.shape)}.")
-    if points.device.type == "cpu":
+    if _fits_a_thread(plan) if points.device in gpus else points.is_cpu:
         return _Lookup.apply(plan, points.detach(), slopes, *tables)
     features, jacobian = lookup_twin(plan, tables, points.detach())
     return features, jacobian[: 3 * slopes]

@@ -20,7 +20,7 @@ from recon.kernels.simd import LANES, WIDTH, clamp, floor, load, pixel_pairs, sp
 
 GREY_STEPS = 128  # stored values for one 8-bit level, so that the coarse levels keep faint shading
 _BLOCK = 64
-_SCRATCH_ROWS, _MOST_PIXELS = 5, 128
+_SCRATCH_ROWS, _MOST_PIXELS = 5, 64
 _SCRATCH = _SCRATCH_ROWS * _MOST_PIXELS
 _ONE = float32(1)
 

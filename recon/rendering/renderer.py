@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 
 from recon.fields.sdf import Geometry, SdfField
 from recon.geometry.rig import Rays
+from recon.kernels.launch import Scalar
 from recon.rendering.opacity import composite, log_clarity
 from recon.rendering.settings import RendererSettings
 from recon.rendering.shell import Shell
@@ -23,7 +24,10 @@ _FLATTEST = -0.2  # the slope of S that is assumed along rays that enter more ob
 
 
 class Samples(NamedTuple):
-    """The sections in use, packed: first the passes, then each entry's in order."""
+    """The sections in use, packed: first the passes, then each entry's in order.
+
+    Off the CPU every ray has all its sections, and `used` tells which count: packing would make the host wait.
+    """
 
     rays: int
     sections: int  # of each entry
@@ -31,9 +35,13 @@ class Samples(NamedTuple):
     entering: Int[Tensor, " entries"]
     points: Float[Tensor, "samples 3"]
     directions: Float[Tensor, "samples 3"]
+    enters: Bool[Tensor, " rays"]
+    used: Bool[Tensor, " samples"] | None
 
     def unpack(self, values: Float[Tensor, "samples *shape"], fill: float) -> Float[Tensor, "rays sections *shape"]:
         """With `fill` in the unused sections."""
+        if self.used is not None:
+            values = torch.where(self.used.view(-1, *[1] * (values.ndim - 1)), values, fill)
         width = 1 + self.sections
         entries = self.entering[:, None] * width + torch.arange(1, width, device=values.device)
         places = torch.cat([self.passing * width, entries.flatten()])
@@ -61,18 +69,24 @@ def place_samples(
     field: SdfField,
     shell: Shell,
     rays: Rays,
-    sharpness: float,
+    sharpness: Scalar,
     settings: RendererSettings,
     solid: Bool[Tensor, " rays"] | None = None,
 ) -> Samples:
     """Rays known to be `solid` that miss get a section at their pass, however far, to draw the surface there."""
-    (origins, directions), count, voxel = rays, settings.n_samples, float(shell.volume.voxel)
+    (origins, directions), count, voxel = rays, settings.n_samples, shell.volume.spacing
     reach = _REACH / sharpness + voxel / 4
     hit, slope, nearest, lowest = shell.volume.trace(origins, directions, reach)
     passes = lowest < reach
     if solid is not None:
         passes |= solid & hit.isinf() & nearest.isfinite()
-    passing, entering = passes.nonzero()[:, 0], hit.isfinite().nonzero()[:, 0]
+    enters, used = hit.isfinite(), None
+    if origins.is_cpu:
+        passing, entering = passes.nonzero()[:, 0], enters.nonzero()[:, 0]
+    else:
+        passing = entering = torch.arange(len(origins), device=origins.device)
+        used = torch.cat([passes, enters.repeat_interleave(count)])
+        hit, nearest = torch.where(enters, hit, 0), torch.where(passes, nearest, 0)
     hit, slope = hit[entering], slope[entering].clamp(max=_FLATTEST)
     # The shell is coarser than the field's detail: one Newton step reaches the field's own surface.
     error = field.sdf(origins[entering] + hit[:, None] * directions[entering])
@@ -82,10 +96,10 @@ def place_samples(
     owners = torch.cat([passing, entering.repeat_interleave(count)])
     directions = directions.index_select(0, owners)
     points = origins.index_select(0, owners) + depths[:, None] * directions
-    return Samples(len(origins), count, passing, entering, points, directions)
+    return Samples(len(origins), count, passing, entering, points, directions, enters, used)
 
 
-def render(field: SdfField, colours: nn.Module, samples: Samples, geometry: Geometry, sharpness: float) -> Rendering:
+def render(field: SdfField, colours: nn.Module, samples: Samples, geometry: Geometry, sharpness: Scalar) -> Rendering:
     logits = geometry.sdf * sharpness
     # A far pass must not underflow, nor lose its gradient.
     logits = samples.unpack(logits - (logits.detach() - _FAR / 2).clamp(min=0), _FAR)

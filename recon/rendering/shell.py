@@ -9,6 +9,7 @@ from recon.fields.sdf import SdfField
 from recon.fields.volume import Volume
 
 _NEAR = 1.0  # voxels; these nodes and their neighbours are kept up to date
+_PICKS = 2**18
 
 
 def _fit_nodes(shell: "Shell", state: dict[str, Tensor], prefix: str, *_: object) -> None:
@@ -21,6 +22,7 @@ class Shell(nn.Module):
         super().__init__()
         self.volume = Volume(start.grid.clone(), start.lower, start.voxel)
         self.nodes: Tensor = nn.Buffer(self._around_surface())
+        self.picks: Tensor | None = None  # off the CPU, evenly many of `nodes`, at an address that never changes
         self.register_load_state_dict_pre_hook(_fit_nodes)
 
     def _around_surface(self) -> Int[Tensor, " nodes"]:
@@ -34,7 +36,14 @@ class Shell(nn.Module):
         return wanted.flatten().nonzero()[:, 0]
 
     def refresh(self, field: SdfField, part: int = 0, parts: int = 1) -> None:
-        """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to the surface."""
+        """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to the surface.
+
+        Other devices than the CPU copy every share at part 0 and none at the others, which then need not wait.
+        """
+        if not self.nodes.is_cpu:
+            if part and self.picks is not None:
+                return
+            part, parts = 0, 1
         if part == 0:
             self.nodes = self._around_surface()
             if not len(self.nodes):
@@ -44,9 +53,13 @@ class Shell(nn.Module):
                 )
         nodes = self.nodes.tensor_split(parts)[part]
         self.volume.grid.view(-1)[nodes] = field.sdf(self.volume.positions(nodes)) / self.volume.voxel
+        if not nodes.is_cpu:
+            picks = nodes[torch.arange(_PICKS, device=nodes.device) * len(nodes) // _PICKS]
+            self.picks = picks if self.picks is None else self.picks.copy_(picks)
 
     def scatter_points(self, count: int, generator: torch.Generator) -> Float[Tensor, "count 3"]:
         """Random points around the whole surface, seen or not."""
         draws = torch.rand(count, 4, generator=generator, device=generator.device)
-        nodes = self.nodes[(draws[:, 0].sort().values * (len(self.nodes) - 1)).long()]
+        nodes = self.nodes if self.picks is None else self.picks
+        nodes = nodes[(draws[:, 0].sort().values * (len(nodes) - 1)).long()]
         return self.volume.positions(nodes) + (draws[:, 1:] - 0.5) * self.volume.voxel

@@ -11,9 +11,10 @@ from torch import Tensor
 
 from recon.capture.capture import Capture
 from recon.geometry.rig import Poses, Rig
+from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.kernels.patches import Comparison, Patches, correlate
 from recon.stereo.adjust import adjust_poses
-from recon.stereo.photos import GreyPhotos, patch_offsets
+from recon.stereo.photos import PHOTO_SIZE, GreyPhotos, patch_offsets
 
 _SOURCES = 4  # neighbours that each patch is compared with
 _PIXELS = 24
@@ -143,6 +144,7 @@ def _adjust(search: _Search, rig: Rig) -> bool:
 
 
 @torch.no_grad()
+@out_of_memory_advice(PHOTO_SIZE)
 def estimate_depth(
     capture: Capture,
     photos: GreyPhotos,

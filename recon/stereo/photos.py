@@ -12,8 +12,10 @@ from torch import Tensor
 
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
+from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.kernels.patches import GREY_STEPS, Pyramid
 
+PHOTO_SIZE = "dataset.total_megapixels"  # the setting that bounds the memory which photos take
 _NEIGHBOURS = 12
 _LEAST_BASELINE = math.radians(6)
 _STEREO_SIZE = 420  # the most pixels across the bounds, or the photo, at the finest level searched at every depth
@@ -28,6 +30,7 @@ class GreyPhotos:
     stereo_level: int
 
 
+@out_of_memory_advice(PHOTO_SIZE)
 def prepare_photos(capture: Capture, device: torch.device) -> GreyPhotos:
     across = min(2 / capture.cameras.footprint, capture.cameras.sizes.max())
     stereo_level = max(0, math.ceil(math.log2(across / _STEREO_SIZE)))

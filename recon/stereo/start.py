@@ -11,6 +11,7 @@ from recon.errors import InputError
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
 from recon.kernels.fusion import Evidence, fuse
+from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
 
@@ -83,6 +84,7 @@ def _solid(
 
 
 @torch.no_grad()
+@out_of_memory_advice("model.start_resolution")
 def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Volume:
     mask_stride = max(1, depth.stride // 2)
     silhouettes = _silhouettes(capture, mask_stride).to(depth.planes)

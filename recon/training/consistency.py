@@ -3,12 +3,13 @@
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
+from recon.kernels.gpu.graphs import Dial
 from recon.kernels.patches import Comparison, Patches, correlate
 from recon.stereo.photos import GreyPhotos, patch_offsets
 from recon.training.settings import TrainSettings
@@ -28,6 +29,7 @@ class Hits(NamedTuple):
     points: Float[Tensor, "n 3"]
     sdf: Float[Tensor, " n"]
     gradient: Float[Tensor, "n 3"]
+    real: Bool[Tensor, " n"] | None = None  # false where a ray only fills its place
 
 
 def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
@@ -43,6 +45,11 @@ class PatchLoss:
         self.photos, self.settings, self.generator = photos, settings, generator
         offsets = patch_offsets(_PIXELS).to(generator.device)
         self.how = Comparison(photos.neighbours, offsets, _NOISE)
+        self.level = Dial(generator.device)
+
+    def prepare(self, progress: float) -> None:
+        """Early patches are coarser, and so pull from further."""
+        self.level.set(self.photos.stereo_level * max(0, 1 - progress / _COARSE_END))
 
     @torch.no_grad()
     def _sources(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
@@ -57,15 +64,14 @@ class PatchLoss:
         facing = ((towards * normals[:, None]).sum(2) - _LEAST_FACING).clamp(min=0)
         lifted = (points + normals * shell.voxel).repeat_interleave(count, 0)
         clear = shell.trace(lifted, towards[:, 1:].flatten(0, 1), 0)[0].isinf().view(slots.shape)
-        weights = facing[:, :1] * facing[:, 1:] * clear
+        weights = facing[:, :1] * facing[:, 1:] * (clear if hits.real is None else clear & hits.real[:, None])
         return torch.where(weights > 0, slots, -1), weights
 
-    def __call__(self, shell: Volume, poses: Poses, hits: Hits, progress: float) -> tuple[Float[Tensor, " n"], Tensor]:
-        """Each hit's cost, and the mean correlation. Early patches are coarser, and so pull from further."""
+    def __call__(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Float[Tensor, " n"], Tensor]:
+        """Each hit's cost, and the mean correlation."""
         slots, weights = self._sources(shell, poses, hits)
         draws = torch.rand(len(slots), generator=self.generator, device=slots.device)
-        top = self.photos.stereo_level * max(0, 1 - progress / _COARSE_END)
-        levels = (top + draws).long()
+        levels = (self.level.value + draws).long()
         patches = Patches(hits.views, hits.pixels, levels, slots)
         pairs = poses.pairs(self.photos.neighbours)
         scores = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)

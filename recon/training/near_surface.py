@@ -1,13 +1,14 @@
 """The default objective: rendering near the surface, with the patch loss and smoothness."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from recon.capture.capture import Capture
 from recon.fields.colour import ColourField
 from recon.fields.sdf import Geometry, SdfField
+from recon.kernels.gpu.graphs import Dial
 from recon.rendering.renderer import place_samples, render
 from recon.rendering.shell import Shell
 from recon.stereo.photos import GreyPhotos
@@ -23,6 +24,14 @@ _SHELL_STEPS = 24  # to bring the whole shell up to date
 _RAYS_A_PROBE = 4
 
 
+def _eikonal(gradients: Float[Tensor, "n 3"], used: Bool[Tensor, " samples"] | None) -> Float[Tensor, ""]:
+    """Without those of the first `samples` that are not used: they get a unit length, and no share of the mean."""
+    if used is None:
+        return eikonal_loss(gradients)
+    used = torch.cat([used, used.new_ones(len(gradients) - len(used))])
+    return eikonal_loss(torch.where(used[:, None], gradients, 3**-0.5)) * len(used) / used.sum()
+
+
 class NearSurface:
     def __init__(
         self, model: Model, capture: Capture, photos: GreyPhotos, settings: TrainSettings, generator: torch.Generator
@@ -33,6 +42,7 @@ class NearSurface:
         self.settings, self.generator = settings, generator
         self.pool = PixelPool(capture, model.rig.given(), 2 ** (photos.stereo_level + 1), model.field.start)
         self.patch_loss = PatchLoss(photos, settings, generator)
+        self.sharpness = Dial(model.device)
 
     def groups(self) -> Groups:
         settings, tables = self.settings, [*self.field.encoder.parameters(), *self.colours.encoder.parameters()]
@@ -46,9 +56,9 @@ class NearSurface:
         }
 
     @torch.no_grad()
-    def _probes(self) -> Float[Tensor, "points 3"]:
+    def _probes(self, rays: int) -> Float[Tensor, "points 3"]:
         """Pairs of points a few pixels apart, all over the surface, seen or not: one of each pair, then the other."""
-        points = self.shell.scatter_points(self.settings.batch_size // _RAYS_A_PROBE, self.generator)
+        points = self.shell.scatter_points(rays // _RAYS_A_PROBE, self.generator)
         distance, gradient = self.shell.volume(points)
         # Most of the way to the surface, so that the eikonal loss still holds a little to either side of it.
         points -= 0.8 * distance[:, None] * normalize(gradient)
@@ -56,30 +66,41 @@ class NearSurface:
         return torch.cat([points + aside, points - aside])
 
     def __call__(self, batch: Batch, step: int, progress: float) -> Evaluation:
-        model, settings, field = self.model, self.settings, self.field
-        self.shell.refresh(field, step % _SHELL_STEPS, _SHELL_STEPS)
-        model.sharpness = 1 / (model.rig.footprint * blur(settings, progress))
+        return self.evaluate(batch, self.prepare(step, progress))
+
+    def prepare(self, step: int, progress: float) -> bool:
+        """Everything that differs from step to step. Returns whether this one computes attention anew."""
+        self.shell.refresh(self.field, step % _SHELL_STEPS, _SHELL_STEPS)
+        self.model.sharpness = 1 / (self.model.rig.footprint * blur(self.settings, progress))
+        self.sharpness.set(self.model.sharpness)
+        self.patch_loss.prepare(progress)
+        return step % self.settings.attention_freq == 0
+
+    def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
+        """Off the CPU this is the same work every time, and never waits, so that a CUDA graph can replay it."""
+        model, settings, field, sharpness = self.model, self.settings, self.field, self.sharpness.value
         poses = model.rig() if settings.refine_poses else model.rig().detach()
         rays, solid = poses.detach().rays(batch.views, batch.pixels), None if batch.masks is None else batch.masks > 0.5
-        samples = place_samples(field, self.shell, rays, model.sharpness, model.settings.neus_renderer, solid)
-        everywhere = field(torch.cat([samples.points, self._probes()]), step % settings.attention_freq == 0)
+        samples = place_samples(field, self.shell, rays, sharpness, model.settings.neus_renderer, solid)
+        everywhere = field(torch.cat([samples.points, self._probes(len(batch.views))]), attend)
         geometry = Geometry(*(part[: len(samples.points)] for part in everywhere))
-        rendering = render(field, self.colours, samples, geometry, model.sharpness)
+        rendering = render(field, self.colours, samples, geometry, sharpness)
 
-        entering = samples.entering
-        enters = torch.zeros_like(batch.views, dtype=torch.bool).index_fill_(0, entering, True)
+        entering, enters = samples.entering, samples.enters
         errors, counts = colour_errors(rendering, model.gains().index_select(0, batch.views), batch, enters)
         at_entries = map(samples.at_entries, (samples.points, geometry.sdf, geometry.gradient))
         hits = Hits(batch.views[entering], batch.pixels[entering], *at_entries)
-        costs, agreement = self.patch_loss(self.shell.volume, poses, hits, progress)
+        hits = hits if samples.used is None else hits._replace(real=enters)
+        costs, agreement = self.patch_loss(self.shell.volume, poses, hits)
         visible = rendering.weights[entering, 1:].sum(1).detach() * counts[entering]
         losses = {
             "color": (errors.abs().mean(1) * counts).mean(),
-            "eikonal": eikonal_loss(everywhere.gradient),
+            "eikonal": _eikonal(everywhere.gradient, samples.used),
             "smooth": smoothness_loss(*everywhere.gradient[len(samples.points) :].chunk(2)),
-            "patch": (costs * visible).sum() / settings.batch_size,
+            "patch": (costs * visible).sum() / len(enters),
         }
         if batch.masks is not None:
             losses["mask"] = mask_loss(rendering, batch.masks, enters)
-        statistics = rendering_statistics(rendering, errors, counts, counts.new_full((), 1 / model.sharpness))
-        return Evaluation(losses, statistics | {"Statistics/patch_correlation": agreement}, len(entering))
+        statistics = rendering_statistics(rendering, errors, counts, counts.new_ones(()) / sharpness)
+        statistics["Statistics/patch_correlation"] = agreement
+        return Evaluation(losses, statistics, enters.sum())  # type: ignore[arg-type]

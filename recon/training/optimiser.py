@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from torch import Tensor, nn
 
 from recon.kernels.adam import adam
+from recon.kernels.launch import Scalar
 from recon.kernels.simd import WIDTH
 
 _MOMENTUM, _DECAY = 0.9, 0.99
@@ -24,7 +25,7 @@ class Optimiser:
                 parameter.data = weights.copy_(parameter.data)
                 parameter.grad = gradient.data
 
-    def step(self, rates: Mapping[str, float]) -> None:
+    def step(self, rates: Mapping[str, Scalar]) -> None:
         """Apply the gradients and clear them. The moments start at zero uncorrected, which the warm-up allows for."""
         for name, state in self.states.items():
             adam(state, rates[name], _MOMENTUM, _DECAY)

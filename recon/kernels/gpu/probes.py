@@ -1,6 +1,6 @@
 """Tiny inputs on which each kernel, on any device, must give what its twin gives on the CPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -26,35 +26,37 @@ class Probe(NamedTuple):
     inputs: tuple[Any, ...]
     learned: tuple[int, ...] = ()  # the inputs whose gradients count too
 
-    def results(self, function: Callable[..., Any], device: torch.device) -> list[Tensor]:
-        inputs = map_tensors(self.inputs, lambda tensor: tensor.to(device, copy=True))
-        leaves: list[Tensor] = []
-        map_tensors(tuple(inputs[at] for at in self.learned), lambda tensor: leaves.append(tensor.requires_grad_()))
-        with torch.enable_grad():
-            found = function(*inputs)
-            # A kernel without a result changes its first input.
-            outputs = list(inputs[0] if found is None else [found] if isinstance(found, Tensor) else found)
-            if leaves:
-                weights = [torch.arange(out.numel(), device=device).cos().view(out.shape) for out in outputs]
-                outputs += torch.autograd.grad(outputs, leaves, weights)
-        return [output.detach().cpu() for output in outputs]
+    def inputs_on(self, device: torch.device) -> tuple[Any, ...]:
+        return map_tensors(self.inputs, lambda tensor: tensor.to(device, copy=True))
 
-    def agrees(self, device: torch.device) -> bool:
-        for ours, twin in zip(
-            self.results(self.kernel, device), self.results(self.twin, torch.device("cpu")), strict=True
-        ):
+    @torch.enable_grad()
+    def results(self, function: Callable[..., Any], inputs: tuple[Any, ...]) -> list[Tensor]:
+        inputs, leaves = map_tensors(inputs, Tensor.detach), []
+        map_tensors(tuple(inputs[at] for at in self.learned), lambda tensor: leaves.append(tensor.requires_grad_()))
+        found = function(*inputs)
+        # A kernel without a result changes its first input.
+        outputs = list(inputs[0] if found is None else [found] if isinstance(found, Tensor) else found)
+        if leaves:
+            weights = [torch.arange(out.numel(), device=out.device).cos().view(out.shape) for out in outputs]
+            outputs += torch.autograd.grad(outputs, leaves, weights)
+        return [output.detach() for output in outputs]
+
+    def matches(self, results: list[Tensor]) -> bool:
+        for ours, twin in zip(results, self.results(self.twin, self.inputs_on(torch.device("cpu"))), strict=True):
             size = float(twin[twin.isfinite()].abs().mean())
-            if not torch.allclose(ours, twin, rtol=_TOLERANCE, atol=_TOLERANCE * size):
+            if not torch.allclose(ours.cpu(), twin, rtol=_TOLERANCE, atol=_TOLERANCE * size):
                 return False
         return True
 
+    def agrees(self, device: torch.device) -> bool:
+        return self.matches(self.results(self.kernel, self.inputs_on(device)))
 
-def lookup_probe(plan: LookupPlan, shapes: Sequence[Sequence[int]], count: int = ITEMS, axes: int = 3) -> Probe:
-    """Of an encoder whose tables have these shapes."""
+
+def lookup_probe(plan: LookupPlan, count: int = ITEMS, kernel: Callable[..., Any] = lookup) -> Probe:
     generator = torch.Generator().manual_seed(0)
-    tables = tuple(torch.randn(tuple(shape), generator=generator) for shape in shapes)
-    points = torch.rand(count, axes, generator=generator) * 2.1 - 1.05
-    return Probe(lambda *inputs: lookup(*inputs, True), lookup_twin, (plan, tables, points), (1,))
+    tables = tuple(torch.randn(table.shape, generator=generator) for table in plan.tables)
+    points = torch.rand(count, 3, generator=generator) * 2.1 - 1.05
+    return Probe(lambda *inputs: kernel(*inputs, True), lookup_twin, (plan, tables, points), (1,))
 
 
 def _adam_probe(generator: torch.Generator) -> Probe:

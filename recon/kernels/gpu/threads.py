@@ -1,7 +1,7 @@
 """Compiling a thread's function with numba-cuda, and launching it on torch's memory and stream."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -25,9 +25,9 @@ def _add(array: Any, index: Any, value: Any) -> None:
     cuda.atomic.add(array, index, value)
 
 
-_routine = cuda.jit(device=True, forceinline=True)
-THREAD_WORDS = {words.cuda: cuda, words.thread: _routine(_thread), words.add: _routine(_add)}
-translate = Translator(VECTOR_WORDS | THREAD_WORDS, _routine)
+THREAD_WORDS = {words.cuda: cuda, words.thread: cuda.jit(_thread, device=True), words.add: cuda.jit(_add, device=True)}
+translate = Translator(THREAD_WORDS, partial(cuda.jit, device=True))
+translate.define(VECTOR_WORDS)
 
 
 @cache

@@ -1,7 +1,7 @@
 """The words of `simd` that a GPU spells differently. A thread holds all the lanes of its vectors.
 
-Sums are atomic, and NVVM, which is an old LLVM, lacks two vector instructions. All of it is still plain LLVM, so tests
-run it on the CPU.
+Sums into memory are atomic, and NVVM, which is an old LLVM, lacks two vector instructions. These are routines and
+intrinsics like any other, so tests can run them on the CPU.
 """
 
 from functools import reduce
@@ -9,21 +9,40 @@ from typing import Any
 
 from numba import types
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from recon.kernels import simd
+from recon.kernels.compile import add, routine
 from recon.kernels.simd import _FLOAT, _address, _pack, _unpack
 
 
 @intrinsic
-def _accumulate(typing: Any, array: Any, index: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first = _address(context, builder, array, args[0], args[1], _FLOAT)
-        for lane, value in enumerate(_unpack(builder, args[2])):
-            # PEPS leaves most lanes of a read at zero, as does padding.
-            with builder.if_then(builder.fcmp_unordered("!=", value, _FLOAT(0))):
-                builder.atomic_rmw("fadd", builder.gep(first, [args[1].type(lane)]), value, "monotonic")
+def _cell(typing: Any, array: Any, index: Any) -> Any:
+    """array.flat[index : index + 1], as a view, which is what an atomic sum takes."""
 
-    return types.void(array, types.intp, vector), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(signature.return_type)(context, builder)
+        one, size = args[1].type(1), args[1].type(4)
+        populate_array(view, _address(context, builder, array, args[0], args[1], _FLOAT), [one], [size], size, None)
+        return view._getvalue()
+
+    return types.float32[::1](array, types.intp), emit
+
+
+@intrinsic
+def _lanes(typing: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, _unpack(builder, args[0]))
+
+    return types.UniTuple(types.float32, vector.width)(vector), emit
+
+
+@routine
+def _accumulate(array: Any, index: int, vector: Any) -> None:
+    values = _lanes(vector)
+    for lane in range(len(values)):
+        if values[lane] != 0:  # PEPS leaves most lanes of a read at zero, as does padding
+            add(_cell(array, index + lane), 0, values[lane])
 
 
 @intrinsic

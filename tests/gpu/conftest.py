@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import pytest
+
+from recon.capture.load import load_capture
+from recon.encoding import tiny_cuda
+from recon.experiment import machine
+from recon.experiment.confs import find_conf, read_conf
+from recon.experiment.settings import settings_from
+from recon.kernels.gpu.graphs import replaying
+from recon.kernels.launch import gpus
+from recon.scenes.catalogue import SCENES
+from recon.scenes.write import write_scene
+from tests.gpu.pretend import DEVICE, pretend_gpu
+
+SMALL = {
+    "train.batch_size": 128,
+    "train.attention_freq": 3,
+    "model.start_resolution": 32,
+    "model.rendering_network.resolutions": [16],
+    "model.encoder.resolutions": [16, 16, 16, 32],
+}
+
+
+@pytest.fixture(autouse=True)
+def _forget_devices():
+    yield
+    machine._prepared.cache_clear()
+    for devices in (gpus, replaying, tiny_cuda.devices):
+        devices.clear()
+
+
+@pytest.fixture
+def gpu():
+    """A pretended one, `DEVICE`, with kernels and without graphs."""
+    gpus.add(DEVICE)
+    with pretend_gpu() as pretend:
+        yield pretend
+
+
+@pytest.fixture(scope="session")
+def small_block(tmp_path_factory):
+    scene = replace(SCENES["loose_sphere"], sphere=1.2, distance=3.6, views=12, size=(96, 72), resolution=40)
+    write_scene(scene, folder := tmp_path_factory.mktemp("block") / "case")
+    return load_capture(folder)
+
+
+@pytest.fixture(scope="session")
+def small():
+    return settings_from(read_conf(find_conf("pet_peps")) | SMALL)

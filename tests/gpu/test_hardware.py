@@ -1,0 +1,41 @@
+"""What only a real GPU can show."""
+
+import pytest
+import torch
+
+from recon.encoding import tiny_cuda
+from recon.encoding.plan import plan_encoder
+from recon.encoding.settings import EncoderSettings
+from recon.experiment.machine import choose_device, probes, use_tinycudann
+from recon.kernels.gpu.graphs import replaying
+from recon.kernels.gpu.probes import lookup_probe
+from recon.kernels.launch import gpus
+from recon.stereo.photos import prepare_photos
+from recon.training.begin import begin
+from recon.training.trainer import Trainer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+CUDA = torch.device("cuda", 0)
+
+
+@pytest.mark.parametrize("name", [*probes(), "default encoder"])
+def test_each_kernel_agrees_with_its_twin(name):
+    gpus.add(CUDA)
+    assert (probes().get(name) or lookup_probe(plan_encoder(EncoderSettings()))).agrees(CUDA)
+
+
+def test_training_by_graphs_ends_where_the_cpus_does(small_block, small):
+    assert choose_device() in gpus & replaying
+    scores = []
+    for device in (torch.device("cpu"), CUDA):
+        photos = prepare_photos(small_block, device)
+        trainer = Trainer(begin(small_block, photos, small.model, small.train), small_block, photos, small.train)
+        scores.append(sum([float(trainer.advance(step / 200)["Statistics/psnr"]) for step in range(200)][-20:]) / 20)
+    assert trainer._replay.usable
+    assert scores[1] > scores[0] - 1
+
+
+def test_tinycudann_agrees_with_the_twin():
+    pytest.importorskip("tinycudann")
+    use_tinycudann(choose_device())
+    assert CUDA in tiny_cuda.devices

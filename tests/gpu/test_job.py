@@ -1,0 +1,149 @@
+"""The job on a pretended GPU."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from recon.errors import InputError
+from recon.experiment.machine import probes
+from recon.kernels.gpu.graphs import replaying
+from recon.kernels.launch import gpus
+from recon.stereo.photos import prepare_photos
+from recon.training.begin import begin
+from recon.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.pictures import compare
+from recon.training.pixels import Batch
+from recon.training.trainer import Trainer
+from tests.gpu import pretend
+from tests.gpu.pretend import DEVICE
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def saved(small_block, small, tmp_path_factory):
+    """A few steps on the CPU, so that every part has weights."""
+    photos = prepare_photos(small_block, CPU)
+    trainer = Trainer(begin(small_block, photos, small.model, small.train), small_block, photos, small.train)
+    for _ in range(6):
+        trainer.advance(0.1)
+    save_checkpoint(Checkpoint(trainer.model, trainer.state_dict()), path := tmp_path_factory.mktemp("run") / "a.pth")
+    return path
+
+
+def _resumed(path, capture, settings, device):
+    checkpoint = load_checkpoint(path, device)
+    trainer = Trainer(checkpoint.model, capture, prepare_photos(capture, device), settings)
+    trainer.load_state_dict(checkpoint.training)
+    return trainer
+
+
+def _masked(capture, masks):
+    return capture if masks else replace(capture, masks=None)
+
+
+def test_the_stand_in_notices_what_cuda_would(gpu):
+    values = torch.arange(4.0, device=DEVICE)
+    with pytest.raises(RuntimeError, match="two devices"):
+        values + torch.ones(4)
+    assert not gpu.waits
+    for waiting in (values.nonzero, lambda: values[values > 1], lambda: float(values[0]), lambda: values[[0, 1]]):
+        gpu.waits.clear()
+        waiting()
+        assert gpu.waits
+    assert (values + values.new_tensor([1, 1, 1, 1])).cpu().tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_the_whole_job_stays_on_the_device_and_starts_as_the_cpu_does(masks, small_block, small, gpu):
+    capture, starts = _masked(small_block, masks), []
+    for device in (CPU, DEVICE):
+        photos = prepare_photos(capture, device)
+        model = begin(capture, photos, small.model, small.train)
+        starts.append(model.field.start.grid.cpu())
+    torch.testing.assert_close(*starts, atol=1e-3, rtol=0)
+    assert Trainer(model, capture, photos, small.train).advance(0)["Loss/loss"].isfinite()
+    assert mesh_of(model, MeshSettings(24)).is_watertight
+    assert compare(model, capture, 0, 2).render.any()
+
+
+@pytest.mark.parametrize("masks", [True, False])
+def test_a_step_waits_only_when_the_shell_moves(masks, saved, small_block, small, gpu):
+    trainer, waiting = _resumed(saved, _masked(small_block, masks), small.train, DEVICE), {}
+    trainer.advance(0.1)
+    trainer.step = 21
+    for step in range(21, 26):
+        gpu.waits.clear()
+        trainer.advance(step / 100)
+        waiting |= {step: own} if (own := [wait for wait in gpu.waits if not wait.endswith("rig.py")]) else {}
+    assert waiting == {24: ["nonzero in shell.py"]}
+
+
+@pytest.mark.parametrize("sections", [1, 3])
+def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, saved, small_block, small, gpu):
+    # With every neighbour and no coarse level, the patch loss's draws change nothing.
+    settings, results = replace(small.train, patch_views=12), []
+    batch = _resumed(saved, small_block, settings, CPU).pool.draw(256, torch.Generator().manual_seed(0))
+    for device in (CPU, DEVICE):
+        trainer = _resumed(saved, small_block, settings, device)
+        model, objective = trainer.model, trainer.objective
+        model.settings = replace(
+            model.settings, neus_renderer=replace(model.settings.neus_renderer, n_samples=sections)
+        )
+        objective.shell.refresh(objective.field)
+        objective.shell.picks = objective.shell.nodes
+        objective.shell.refresh = lambda *_: None
+        trainer.generator.manual_seed(0)
+        losses, statistics, hits = objective(Batch(*(x if x is None else x.to(device) for x in batch)), 0, 0.5)
+        sum(losses.values()).backward()
+        gradients = {name: weights.grad for name, weights in model.named_parameters()}
+        results.append({name: x.detach().cpu() for name, x in (losses | statistics | gradients).items()})
+        assert 20 < int(hits) < 236
+    for name, packed in results[0].items():
+        assert (results[1][name] - packed).norm() <= 1e-3 * packed.norm() + 1e-9, name
+
+
+def test_replayed_steps_equal_plain_ones(saved, small_block, small, gpu, monkeypatch):
+    replays, replay, results = [], pretend._Graph.replay, []
+    monkeypatch.setattr(pretend._Graph, "replay", lambda graph: replays.append(replay(graph)))
+    for _ in ("plainly", "by graphs"):
+        trainer = _resumed(saved, small_block, small.train, DEVICE)
+        trainer.step, trainer.objective.patch_loss.photos = (
+            14,
+            replace(trainer.objective.patch_loss.photos, stereo_level=1),
+        )
+        losses = [float(trainer.advance(step / 60)["Loss/loss"]) for step in range(14)]
+        results.append((losses, trainer.rays, {name: x.cpu() for name, x in trainer.model.state_dict().items()}))
+        replaying.add(DEVICE)
+    assert len(replays) == 10
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+def test_a_checkpoint_goes_to_the_device_and_back(saved, small_block, small, gpu, tmp_path):
+    there = _resumed(saved, small_block, small.train, DEVICE)
+    assert there.batch_size == 4 * small.train.batch_size
+    there.advance(0.2)
+    save_checkpoint(Checkpoint(there.model, there.state_dict()), tmp_path / "b.pth")
+    back = _resumed(tmp_path / "b.pth", small_block, small.train, CPU)
+    assert (back.step, back.rays, back.batch_size) == (7, there.rays, small.train.batch_size)
+    torch.testing.assert_close(back.optimiser.state_dict(), there.optimiser.state_dict())
+    np.testing.assert_allclose(*(compare(own.model, small_block, 0, 2).render for own in (back, there)), atol=1)
+    assert back.advance(0.3)["Loss/loss"].isfinite()
+
+
+def test_without_kernels_the_twins_compute_on_the_device(gpu):
+    gpus.clear()
+    assert [name for name, probe in probes().items() if not probe.agrees(DEVICE)] == []
+
+
+def test_a_step_that_runs_out_of_memory_names_the_setting(saved, small_block, small, monkeypatch):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError
+
+    trainer = _resumed(saved, small_block, small.train, CPU)
+    monkeypatch.setattr(trainer.pool, "draw", exhaust)
+    with pytest.raises(InputError, match=r"Lower train\.batch_size"):
+        trainer.advance(0.2)
