@@ -1,6 +1,6 @@
 """PEPS's three tables, its plot of PSNR against parameters, and the speed of fitting, as docs/fitting.md shows them.
 
-    python -m benchmarks.fitting DATA [PART ...] [--steps N] [--images NAME ...]
+    python -m benchmarks.fitting DATA [PART ...] [--steps N] [--images NAME ...] [--meshes NAME ...]
 
 DATA holds kodak/, chainmail/ and meshes/. Fits that are already in --runs are not repeated.
 """
@@ -100,6 +100,7 @@ class Bench:
     runs: Path
     steps: int
     images: Sequence[Path]
+    meshes: Sequence[Path]
 
     def fit(self, source: Path, name: str, steps: int, size: tuple[int, int] | None = None) -> dict[str, Any]:
         record = self.runs / f"{source.stem}_{name}_{steps}{'_{}x{}'.format(*size) if size else ''}.json"
@@ -148,13 +149,12 @@ class Bench:
         print_table(("Conf", "Parameters", "Paper's PSNR", "PSNR", *maps), rows)
 
     def sdf(self) -> None:
-        meshes = sorted((self.data / "meshes").glob("*.obj"))
-        fits = [{name: self.fit(path, f"sdf_{name}", self.steps) for name in _SDFS} for path in meshes]
+        fits = [{name: self.fit(path, f"sdf_{name}", self.steps) for name in _SDFS} for path in self.meshes]
         rows = (
             (f"`sdf_{name}`", f"{fits[0][name]['parameters']:,}", paper, *(f"{own[name]['iou']:.3f}" for own in fits))
             for name, paper in _SDFS.items()
         )
-        print_table(("Conf", "Parameters", "Paper's armadillo", *(path.stem for path in meshes)), rows)
+        print_table(("Conf", "Parameters", "Paper's armadillo", *(path.stem for path in self.meshes)), rows)
 
     def parameters(self) -> None:
         from matplotlib.figure import Figure
@@ -203,6 +203,10 @@ class Bench:
         print_table(("Conf", "Fitting, ns a point", "Decoding, ns a point", "Decoding over the grid's"), rows)
 
 
+def _files(folder: Path, names: Sequence[str] | None, suffix: str) -> list[Path]:
+    return [folder / f"{name}{suffix}" for name in names] if names else sorted(folder.glob(f"*{suffix}"))
+
+
 def main() -> None:
     parts = ("kodak", "long", "textures", "sdf", "parameters", "speed")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -210,6 +214,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; all by default")
     parser.add_argument("--steps", type=int, default=8000, help="of each fit; the default takes an hour of one core")
     parser.add_argument("--images", nargs="+", metavar="NAME", help="of kodak/; parts that need one take the last")
+    parser.add_argument("--meshes", nargs="+", metavar="NAME", help="of meshes/")
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks/fitting"))
     parser.add_argument("--threads", type=int)
     flags = parser.parse_args()
@@ -217,9 +222,11 @@ def main() -> None:
         parser.error(f"There is no part {unknown.pop()}.")
     use_threads(flags.threads)
     flags.runs.mkdir(parents=True, exist_ok=True)
-    kodak = flags.data / "kodak"
-    images = [kodak / f"{name}.png" for name in flags.images] if flags.images else sorted(kodak.glob("*.png"))
-    bench = Bench(flags.data, flags.runs, flags.steps, images)
+    images, meshes = (
+        _files(flags.data / "kodak", flags.images, ".png"),
+        _files(flags.data / "meshes", flags.meshes, ".obj"),
+    )
+    bench = Bench(flags.data, flags.runs, flags.steps, images, meshes)
     for part in flags.parts or parts:
         print(f"\n## {part}\n", flush=True)
         getattr(bench, part)()

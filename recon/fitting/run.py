@@ -59,7 +59,7 @@ def fit(
     if steps is None and deadline == math.inf:
         steps = settings.end_iter
     stop = deadline - min(signal.finishing_seconds, max(0, deadline - read) * 3 / 4)
-    taken = train(model, signal, Schedule(math.inf if steps is None else steps, stop), seed)
+    taken = train(model, signal, Schedule(math.inf if steps is None else steps, stop, began=read), seed)
     if not taken and steps != 0:
         raise ReconstructionError("Reading the input and compiling took the whole time budget. Give more time.")
     trained = time.monotonic()

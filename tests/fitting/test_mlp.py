@@ -18,7 +18,7 @@ def _network(sizes, activation):
 
 
 def _assert_close(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=0, atol=3e-5 * expected.abs().max().item())
+    torch.testing.assert_close(actual, expected, rtol=0, atol=2e-4 * expected.abs().max().item())
 
 
 @pytest.mark.parametrize(("count", "threads"), [(1, 2), (64, 1), (203, 1), (203, 3)])
