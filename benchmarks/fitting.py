@@ -44,7 +44,7 @@ _SDFS = {"pe": 0.952, "lpe": 0.956, "grid": 0.955, "grid_peps": 0.957, "hash": 0
 _SDFS |= {"multi_grid": 0.956, "multi_grid_peps": 0.957, "multi_hash": 0.957, "multi_hash_peps": 0.957}
 _SWEEPS = {"resolution": [(16, 8), (32, 8), (64, 8), (128, 8)], "features": [(32, 8), (32, 16), (32, 32), (32, 64)]}
 _WIDE_SHARE = 8  # a step of image_pe's wide decoder costs about this many of the others', so it gets that many fewer
-_LONGER = 8  # the `long` part's steps over the tables'
+_LONGER = 4  # the `long` part's steps over the tables'
 
 
 def conf(name: str) -> FitSettings:
@@ -212,7 +212,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; all by default")
-    parser.add_argument("--steps", type=int, default=8000, help="of each fit; the default takes an hour of one core")
+    parser.add_argument("--steps", type=int, default=5000, help="of each fit; the default takes an hour of one core")
     parser.add_argument("--images", nargs="+", metavar="NAME", help="of kodak/; parts that need one take the last")
     parser.add_argument("--meshes", nargs="+", metavar="NAME", help="of meshes/")
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks/fitting"))
