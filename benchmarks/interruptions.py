@@ -39,6 +39,7 @@ def start(arguments: list[str], until: Path) -> subprocess.Popen:
 
 def survives_kills(scratch: Path, kills: int, draws: random.Random) -> bool:
     common = ["--case", str(write_case(scratch / "case")), "--conf", str(CONF), "--set", "train.save_freq=2"]
+    common += ["--device", "cpu"]
     unbroken = scratch / "unbroken"
     process, began = start([*common, "--base_exp_dir", str(unbroken)], unbroken / ".lock"), time.monotonic()
     process.communicate()

@@ -35,7 +35,8 @@ def tiny_case(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_flags(tiny_case):
     """The command's arguments for a run in a folder. Later flags override these."""
-    return lambda root, *more: list(map(str, ["--case", tiny_case, "--conf", CONF, "--base_exp_dir", root, *more]))
+    common = ["--case", tiny_case, "--conf", CONF, "--device", "cpu"]
+    return lambda root, *more: list(map(str, [*common, "--base_exp_dir", root, *more]))
 
 
 @pytest.fixture(scope="session")

@@ -50,9 +50,7 @@ def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings
     camera = cameras.select([0])
     pixels = float(camera.sizes.prod())
     small = camera.resized(min(1, math.sqrt(_TRIAL_PIXELS / pixels)))
-    # These load the kernels, which the trials must not count.
-    mesh_of(model, MeshSettings(_LEAST_RESOLUTION))
-    draw(model, small.resized(0.25))
+    draw(model, small.resized(0.25))  # loads the kernels, which the trials must not count
     face_pace, trial_faces = _trial(lambda: len(mesh_of(model, MeshSettings(_TRIAL_RESOLUTION)).faces))
     pixel_pace, _ = _trial(lambda: draw(model, small).opacity.size)
     plain_pace, _ = _trial(_ball_faces)

@@ -115,6 +115,8 @@ def _session(
             log.info("Finding a starting surface in %d photos.", len(capture))
             model = begin(capture, photos, experiment.settings.model, settings, clock.after(_STEREO_SHARE))
         trainer = Trainer(resumed.model if resumed else model, capture, photos, replace(settings, **rates))
+        # Compiles the field's kernels, which is no cost of the first preview.
+        trainer.model.field.sdf(torch.zeros(1, 3, device=device))
     if resumed is not None:
         trainer.load_state_dict(resumed.training)
         log.info("Going on from step %d.", trainer.step)

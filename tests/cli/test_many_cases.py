@@ -65,7 +65,7 @@ def test_two_processes_on_loopback_finish_three_cases_each_once(tiny_flags, case
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     torchrun = f"torch.distributed.run --nproc_per_node 2 --master_addr 127.0.0.1 --master_port {port} -m recon"
-    flags = tiny_flags(tmp_path / "runs", "--case", *cases, "--end_iter", 5, "--device", "cpu")
+    flags = tiny_flags(tmp_path / "runs", "--case", *cases, "--end_iter", 5)
     ended = subprocess.run(
         [sys.executable, "-m", *torchrun.split(), *flags],
         cwd=Path(__file__).parents[2],

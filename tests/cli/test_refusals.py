@@ -14,7 +14,7 @@ import pytest
         ("--end_iter -1", "train.end_iter is -1"),
         ("--time_budget nan", "give 1 or more"),
         ("--threads 0", "give 1 or more"),
-        ("--gpu 99", "CUDA"),
+        ("--device cuda --gpu 99", "CUDA"),
         ("--mesh_resolution 100000", "mesh.resolution is 100000"),
         ("--set train.batchsize=64", "Did you mean train.batch_size?"),
         ("--set batch_size=64", "Did you mean train.batch_size?"),
