@@ -69,14 +69,18 @@ class Hash(Grid):
 
 
 class LocalPositional(Grid):
-    """LPE: a grid times the positional encoding of the place in its cell. Whole periods keep it continuous."""
+    """LPE: a grid times the positional encoding of the place in its cell, in up to four octaves.
+
+    The first has half a period a cell and would jump between cells, so its channels are left as they are.
+    """
 
     def factor(self, band: int, axes: Axes, read: Read, lane: int, column: int) -> Function:
         if self.settings.modulation:
             raise InputError("lpe multiplies its grid by waves of its own. Set the encoder's modulation to false.")
         turn, axis = divmod(read.channel + lane, self.dimensions)
-        wave = cell_waves(self.table(band).resolution[axis], 2 ** (turn // 2 % 4))[turn % 2]
-        return Function(axis, (*read.projection, wave))
+        number = turn // 2 % 4
+        wave = cell_waves(self.table(band).resolution[axis], 2**number / 2)[turn % 2]
+        return Function(axis, (*read.projection, wave)) if number else ONE
 
 
 class NeuralTexture(Grid):

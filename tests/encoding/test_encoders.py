@@ -112,7 +112,7 @@ def test_planes_are_modulated_along_their_normals():
 def test_lpe_is_the_grid_times_the_encoding_of_the_place_in_the_cell():
     points = _points(2)
     angles = math.tau * (((points + 1) / 2 * 7 + 0.5) % 1)
-    waves = torch.cat([angles.sin(), angles.cos(), (2 * angles).sin(), (2 * angles).cos()], 1)
+    waves = torch.cat([torch.ones(50, 4), angles.sin(), angles.cos()], 1)
     expected = _encoder(SQUARE)(points)[0] * waves
     torch.testing.assert_close(_encoder(SQUARE, kind="lpe")(points)[0], expected, atol=1e-4, rtol=0)
 
