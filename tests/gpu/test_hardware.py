@@ -4,11 +4,8 @@ import pytest
 import torch
 
 from recon.encoding import tiny_cuda
-from recon.encoding.plan import plan_encoder
-from recon.encoding.settings import EncoderSettings
 from recon.experiment.machine import choose_device, probes, use_tinycudann
 from recon.kernels.gpu.graphs import replaying
-from recon.kernels.gpu.probes import lookup_probe
 from recon.kernels.launch import gpus
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
@@ -18,10 +15,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an 
 CUDA = torch.device("cuda", 0)
 
 
-@pytest.mark.parametrize("name", [*probes(), "default encoder"])
+@pytest.mark.parametrize("name", list(probes()))
 def test_each_kernel_agrees_with_its_twin(name):
     gpus.add(CUDA)
-    assert (probes().get(name) or lookup_probe(plan_encoder(EncoderSettings()))).agrees(CUDA)
+    assert probes()[name].agrees(CUDA)
 
 
 def test_training_by_graphs_ends_where_the_cpus_does(small_block, small):

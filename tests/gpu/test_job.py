@@ -7,7 +7,9 @@ import pytest
 import torch
 
 from recon.errors import InputError
+from recon.experiment.confs import find_conf, read_conf
 from recon.experiment.machine import probes
+from recon.experiment.settings import settings_from
 from recon.kernels.gpu.graphs import replaying
 from recon.kernels.launch import gpus
 from recon.stereo.photos import prepare_photos
@@ -68,6 +70,13 @@ def test_the_whole_job_stays_on_the_device_and_starts_as_the_cpu_does(masks, sma
     assert Trainer(model, capture, photos, small.train).advance(0)["Loss/loss"].isfinite()
     assert mesh_of(model, MeshSettings(24)).is_watertight
     assert compare(model, capture, 0, 2).render.any()
+
+
+def test_a_baseline_stays_on_the_device(small_block, gpu):
+    sizes = {"train.batch_size": 16, "model.encoder.resolutions": [16] * 4, "model.encoder.features": 4}
+    settings, photos = settings_from(read_conf(find_conf("pet_neus")) | sizes), prepare_photos(small_block, DEVICE)
+    trainer = Trainer(begin(small_block, photos, settings.model, settings.train), small_block, photos, settings.train)
+    assert trainer.advance(0)["Loss/loss"].isfinite() and trainer.batch_size == 16
 
 
 @pytest.mark.parametrize("masks", [True, False])

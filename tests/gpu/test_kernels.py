@@ -53,6 +53,18 @@ def test_every_kernel_compiles_to_machine_code_for_sm_90(name, monkeypatch):
     assert not probe.learned or re.search(r"(atom|red)\.(global\.)?add\.f32", list(compiled.values())[1])
 
 
+@pytest.mark.parametrize("name", list(probes()))
+def test_another_devices_rounding_would_not_fail_a_probe(name):
+    """Results jump at the edges of cells and pixels, so no input may lie on one."""
+    probe, generator = probes()[name], torch.Generator().manual_seed(0)
+
+    def rounded(tensor):
+        errors = (torch.rand(tensor.shape, generator=generator) - 0.5) * 2e-6
+        return tensor * (1 + errors) if tensor.is_floating_point() else tensor
+
+    assert all(probe.matches(probe.results(probe.twin, launch.map_tensors(probe.inputs, rounded))) for _ in range(4))
+
+
 def test_the_gpus_vector_words_mean_what_they_should():
     accumulate, total, absolute = (VECTOR_WORDS[word] for word in (simd.accumulate, simd.total, simd.absolute))
     load, lanes = simd.load, simd.LANES
