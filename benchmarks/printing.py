@@ -15,6 +15,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from trimesh import transform_points
+
 from benchmarks.check_export import faults
 from recon.capture.capture import Capture
 from recon.experiment.cases import Experiment
@@ -22,7 +24,6 @@ from recon.experiment.confs import read_conf
 from recon.experiment.settings import settings_from
 from recon.metrics.geometry import Geometry, read_geometry, sample
 from recon.metrics.queries import MeshQueries
-from trimesh import transform_points
 
 _HEIGHT_MM, _WALL_MM, _SAMPLES = 80, 2, 100_000
 _FLAGS = {
