@@ -12,6 +12,7 @@ from recon.encoding.encoder import Encoder, EncoderSettings
 from recon.fields.sdf import Geometry
 from recon.fields.settings import BackgroundSettings, ColourSettings, SdfSettings, VarianceSettings
 from recon.fields.volume import Volume
+from recon.kernels.gpu.memory import in_chunks
 
 _CHUNK = 8192
 _BAND = 0.01  # HF-NeuS displaces within a band this many times as sharp as the surface
@@ -100,7 +101,7 @@ class DeepSdf(nn.Module):
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
-        return torch.cat([self._outputs(chunk, False)[0][:, 0] for chunk in points.split(_CHUNK)])
+        return in_chunks(lambda chunk: self._outputs(chunk, False)[0][:, 0], points, _CHUNK)
 
 
 class DeepColour(nn.Module):

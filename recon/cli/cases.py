@@ -14,7 +14,7 @@ from recon.cli.modes import Figures, Job, mode_function
 from recon.errors import InputError
 from recon.experiment.cases import Experiment, case_name
 from recon.experiment.clock import Clock
-from recon.experiment.machine import choose_device, use_threads
+from recon.experiment.machine import choose_device, use_threads, use_tinycudann
 from recon.experiment.settings import Request
 from recon.experiment.team import Team
 
@@ -27,6 +27,8 @@ def run_cases(flags: Namespace, began: float) -> int:
     settings = request.settings()
     use_threads(flags.threads or team.own_threads())
     device = choose_device(flags.device, team.own_gpu() if flags.gpu is None else flags.gpu)
+    if flags.tinycudann:
+        use_tinycudann(device)
     deadline, rows = began + (flags.time_budget or math.inf), []
     for index in team.take(count):
         # The time that is left is shared evenly among the cases that this process can expect.

@@ -108,6 +108,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--threads", type=_number(int, 1, 1024), metavar="N", help="(default: every core)")
     add("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
     add("--gpu", type=_number(int, 0), metavar="N", help="which CUDA device")
+    add("--tinycudann", action="store_true", help="read the encoders' tables through tinycudann")
 
     add = parser.add_argument_group("meshes and images").add_argument
     add("--mesh_resolution", type=int, metavar="N", help="cells along the object's longest side")

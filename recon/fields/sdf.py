@@ -11,6 +11,7 @@ from torch.nn.functional import linear, silu
 from recon.encoding.encoder import Encoder, EncoderSettings
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
+from recon.kernels.gpu.memory import in_chunks
 
 _CHUNK = 8192  # points whose features still fit the processor's cache
 _SCALE = 0.02  # of the decoder's output, which only corrects the starting surface
@@ -53,10 +54,10 @@ class SdfField(nn.Module):
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
         """The distance alone, for any number of points."""
-        results = []
-        for chunk in points.split(_CHUNK):
-            values = self.encoder(self.start.to_box(chunk))[0]
-            for layer in self.hidden:
-                values = silu(layer(values), inplace=True)
-            results.append(self.start(chunk)[0] + _SCALE * self.distance(values)[:, 0])
-        return torch.cat(results)
+        return in_chunks(self._sdf, points, _CHUNK)
+
+    def _sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
+        values = self.encoder(self.start.to_box(points))[0]
+        for layer in self.hidden:
+            values = silu(layer(values), inplace=True)
+        return self.start(points)[0] + _SCALE * self.distance(values)[:, 0]

@@ -11,6 +11,12 @@ from torch import Tensor, nn
 from recon.geometry.cameras import Cameras
 
 
+def _inverse(matrices: Float[Tensor, "views 3 3"]) -> Float[Tensor, "views 3 3"]:
+    """By cofactors, because torch's solvers make the host wait for a GPU, and so cannot be in a CUDA graph."""
+    cofactors = torch.linalg.cross(matrices.roll(-1, 1), matrices.roll(1, 1))
+    return cofactors.mT / (matrices[:, :1] * cofactors[:, :1]).sum(2, keepdim=True)
+
+
 class Rays(NamedTuple):
     origins: Float[Tensor, "n 3"]
     directions: Float[Tensor, "n 3"]  # unit vectors
@@ -33,11 +39,11 @@ class Poses(NamedTuple):
         slots = neighbours.flatten()
         baselines = self.centres[:, None] - self.centres.index_select(0, slots).unflatten(0, neighbours.shape)
         both = torch.cat([self.unproject[:, None].expand(*neighbours.shape, 3, 3), baselines[..., None]], 3)
-        return torch.linalg.inv(self.unproject).index_select(0, slots).unflatten(0, neighbours.shape) @ both
+        return _inverse(self.unproject).index_select(0, slots).unflatten(0, neighbours.shape) @ both
 
     @property
     def projections(self) -> Float[Tensor, "views 3 4"]:
-        project = torch.linalg.inv(self.unproject)
+        project = _inverse(self.unproject)
         return torch.cat([project, -project @ self.centres[..., None]], 2)
 
     def detach(self) -> "Poses":
@@ -82,5 +88,5 @@ class Rig(nn.Module):
         turns, shifts = (self.motions() * self.footprint).split(3, 1)
         identity = torch.eye(3, device=turns.device)
         half = torch.linalg.cross(identity[None], turns[:, None]) / 2
-        rotations = torch.linalg.solve(identity - half, identity + half)  # Cayley's map: exactly a rotation
+        rotations = _inverse(identity - half) @ (identity + half)  # Cayley's map: exactly a rotation
         return Poses(rotations @ self.unproject, (rotations @ self.centres[..., None])[..., 0] + shifts)

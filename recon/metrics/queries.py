@@ -1,7 +1,6 @@
 """Nearest points and lines of sight. Open3D answers for meshes and a k-d tree for clouds."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -9,6 +8,7 @@ from scipy.spatial import KDTree
 
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
+from recon.mesh.optional import import_open3d
 from recon.mesh.triangles import area_vectors, unit
 from recon.metrics.geometry import Geometry, Points
 
@@ -33,7 +33,7 @@ class MeshQueries:
         self._faces, self._normals = np.flatnonzero(areas.any(1)), unit(areas)
         if not len(self._faces):
             raise InputError("A mesh to be scored has no face with any area. Export it again.")
-        self._scene = _open3d().t.geometry.RaycastingScene()
+        self._scene = import_open3d("Scoring against a mesh or a cloud").t.geometry.RaycastingScene()
         self._scene.add_triangles(self._local(mesh.vertices), mesh.faces[self._faces].astype(np.uint32))
 
     def _local(self, points: Points) -> Points:
@@ -71,14 +71,3 @@ def cloud_distances(cloud: Points, points: Points, cap: float) -> Float[np.ndarr
     # Cells that are split at their middles and not shrunk answer far quicker for points well off a surface.
     tree = KDTree(cloud, leafsize=32, balanced_tree=False, compact_nodes=False)
     return tree.query(points, distance_upper_bound=cap, workers=-1)[0]
-
-
-def _open3d() -> Any:
-    try:
-        import open3d
-    except (ImportError, OSError) as error:
-        raise InputError(
-            f"Scoring against a mesh or a cloud needs Open3D ({error}). Install it with `pip install '.[evaluate]'` in "
-            "recon's folder; on Debian and Ubuntu it also needs the packages libgl1 and libusb-1.0-0."
-        ) from error
-    return open3d

@@ -3,8 +3,10 @@
 import cv2
 import numpy as np
 import torch
+import trimesh
 from jaxtyping import Float
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
@@ -16,7 +18,9 @@ from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
 
 _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
-_LEAST_HIDDEN = 0.25  # of the most that any node is; a few photos also have what is beside the object behind it
+# Of the most that any node is, for cameras all round and to one side: some photos hide what is beside the object too.
+_LEAST_HIDDEN = (0.25, 0.55)
+_ONE_SIDED = 0.75  # the length of the mean direction to the cameras
 _SURVEY_NODES = 72**3
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
 
@@ -34,13 +38,28 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     return torch.from_numpy(distances)
 
 
-def _is_surrounded(capture: Capture) -> bool:
-    """Whether the cameras stand all round the object, or all round it over its table."""
+def _beyond_hull(points: Float[np.ndarray, "n 3"], like: Float[Tensor, "x y z"]) -> Float[Tensor, "x y z"]:
+    """About how far each node of a grid is outside the convex hull of `points`, all in voxels."""
+    directions = trimesh.creation.icosphere(2).vertices.T
+    sides, reaches = (torch.tensor(part).to(like) for part in (directions, (points @ directions).max(0, initial=-1e4)))
+    nodes = torch.cartesian_prod(*(torch.linspace(0, size - 1, 40).to(like) for size in like.shape))
+    coarse = (nodes @ sides - reaches).amax(1).view(1, 1, 40, 40, 40)
+    return interpolate(coarse, like.shape, mode="trilinear", align_corners=True)[0, 0]
+
+
+def _filling(
+    capture: Capture, behind: Float[Tensor, "x y z"], shell: Float[np.ndarray, "n 3"]
+) -> Float[Tensor, "x y z"]:
+    """A guess, negative for solid, from the share of photos that have each node `behind` the surface.
+
+    It bridges the gaps that plain or unseen parts leave in the depth maps. It stops at the convex hull of the `shell`,
+    given in voxels, or the object's whole shadow would be solid.
+    """
     centres = capture.cameras.centres
-    mean = (centres / np.linalg.norm(centres, axis=1, keepdims=True)).mean(0)
-    if capture.support is None:
-        return bool(np.linalg.norm(mean) < 0.7)
-    return bool(np.linalg.norm(np.cross(mean, capture.support[:3])) < 0.3)
+    one_sided = np.linalg.norm((centres / np.linalg.norm(centres, axis=1, keepdims=True)).mean(0)) > _ONE_SIDED
+    solidity = 2 * (behind - _LEAST_HIDDEN[int(one_sided)] * behind.max()).clamp(min=0)
+    beyond = _beyond_hull(shell, behind)
+    return torch.where(beyond < 0, -solidity, (beyond / 100).clamp(max=0.1))
 
 
 def _solid(
@@ -52,8 +71,12 @@ def _solid(
     lower: np.ndarray,
     upper: np.ndarray,
     nodes: int,
-) -> tuple[np.ndarray, float]:
-    """A grid of about `nodes` values that are negative inside the object, and its spacing."""
+    shell: Float[np.ndarray, "n 3"] | None = None,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """A grid of about `nodes` values that are negative inside the object, where depth maps voted, and its spacing.
+
+    `shell` holds the points just inside the seen surface that a first, coarse pass found.
+    """
     voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
     shape = tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1)
     cameras, to_scene = capture.cameras, np.block([[np.eye(3) * voxel, lower[:, None]], [np.zeros(3), 1]])
@@ -72,15 +95,20 @@ def _solid(
         limit = limit.maximum(-(a * x + b * y + c * z + d) / voxel)
     limit = (limit.maximum(hull) / _BAND).clamp(-1, 1)
     if capture.masks is None:
-        # What no photo sees and many have behind the surface is solid. That bridges the gaps which plain parts leave in
-        # the depth maps; with cameras to one side, it would make the object's whole shadow solid.
-        behind = hidden / framed.clamp(min=len(capture) / 2) * ((votes == 0) & (limit < 0))
-        solidity = (behind - _LEAST_HIDDEN * behind.max()).clamp(min=0) * 2 * _is_surrounded(capture)
-        guess, trust = torch.where(framed < 2, 1.0, -1.0), torch.where(framed < 2, 1.0, solidity)
+        unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
+        if shell is not None:
+            behind = hidden / framed.clamp(min=len(capture) / 2) * unseen
+            leaning = _filling(capture, behind, (shell - lower) / voxel) * unseen
+        guess, trust = torch.where(framed < 2, 1.0, leaning.sign()), torch.where(framed < 2, 1.0, leaning.abs())
     else:
         guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.ones_like(limit)
     values = fill_in(total + trust * guess, votes + trust).maximum(limit)
-    return main_pieces(values.cpu().numpy()), voxel
+    if not (values < 0).any():
+        raise InputError(
+            "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
+            "that the masks are white on the object, and that the object has some texture."
+        )
+    return main_pieces(values.cpu().numpy()), (votes > 1).cpu().numpy(), voxel
 
 
 @torch.no_grad()
@@ -89,16 +117,10 @@ def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: in
     mask_stride = max(1, depth.stride // 2)
     silhouettes = _silhouettes(capture, mask_stride).to(depth.planes)
     lower, upper = np.full(3, -1.05), np.full(3, 1.05)
-    for count in (_SURVEY_NODES, nodes):
-        values, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, count)
-        if not (values < 0).any():
-            raise InputError(
-                "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
-                "that the masks are white on the object, and that the object has some texture."
-            )
-        if count == _SURVEY_NODES:
-            solid = lower + voxel * np.argwhere(values < 0)
-            margin = _MARGIN * np.ptp(solid, axis=0).max() + 2 * voxel
-            lower, upper = np.maximum(solid.min(0) - margin, lower), np.minimum(solid.max(0) + margin, upper)
+    values, seen, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, _SURVEY_NODES)
+    solid, shell = (lower + voxel * np.argwhere(inside) for inside in (values < 0, (values < 0) & seen))
+    margin = _MARGIN * np.ptp(solid, axis=0).max() + 2 * voxel
+    lower, upper = np.maximum(solid.min(0) - margin, lower), np.minimum(solid.max(0) + margin, upper)
+    values, _, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, nodes, shell)
     parts = (torch.from_numpy(redistance(values)), torch.from_numpy(lower), torch.tensor(voxel))
     return Volume(*(part.to(depth.planes) for part in parts))

@@ -12,13 +12,14 @@ from recon.geometry.rig import Poses
 from recon.kernels.gpu.graphs import Dial
 from recon.kernels.patches import Comparison, Patches, correlate
 from recon.stereo.photos import GreyPhotos, patch_offsets
+from recon.training.levels import Levels
 from recon.training.settings import TrainSettings
 
 _PIXELS = 24
 _NOISE = 0.05  # a variance in grey levels; fainter texture counts less
 _KNEE = 0.3  # costs level off beyond this, so that a highlight or an unseen occlusion pulls little
 _LEAST_FACING = 0.05  # the cosine between the normal and the direction to a camera
-_COARSE_END = 0.2  # the share of training after which every patch is at full size
+_COARSE_END = 0.2  # the share of training after which patches may be at full size
 
 
 class Hits(NamedTuple):
@@ -41,8 +42,8 @@ def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
 
 
 class PatchLoss:
-    def __init__(self, photos: GreyPhotos, settings: TrainSettings, generator: torch.Generator) -> None:
-        self.photos, self.settings, self.generator = photos, settings, generator
+    def __init__(self, photos: GreyPhotos, levels: Levels, settings: TrainSettings, generator: torch.Generator) -> None:
+        self.photos, self.levels, self.settings, self.generator = photos, levels, settings, generator
         offsets = patch_offsets(_PIXELS).to(generator.device)
         self.how = Comparison(photos.neighbours, offsets, _NOISE)
         self.level = Dial(generator.device)
@@ -50,6 +51,11 @@ class PatchLoss:
     def prepare(self, progress: float) -> None:
         """Early patches are coarser, and so pull from further."""
         self.level.set(self.photos.stereo_level * max(0, 1 - progress / _COARSE_END))
+
+    def doubt(self) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
+        """How many full-size pixels a typical patch's pixel spans, and how far its correlation falls short of 1."""
+        shares = self.levels.shares(count := self.photos.stereo_level + 1)
+        return shares @ 2.0 ** torch.arange(count, device=shares.device), 1 - shares @ self.levels.correlations[:count]
 
     @torch.no_grad()
     def _sources(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
@@ -71,10 +77,12 @@ class PatchLoss:
         """Each hit's cost, and the mean correlation."""
         slots, weights = self._sources(shell, poses, hits)
         draws = torch.rand(len(slots), generator=self.generator, device=slots.device)
-        levels = (self.level.value + draws).long()
+        earned = (draws[:, None] > self.levels.shares(self.photos.stereo_level + 1).cumsum(0)[:-1]).sum(1)
+        levels = earned.maximum((self.level.value + draws).long()).clamp(max=self.photos.stereo_level)
         patches = Patches(hits.views, hits.pixels, levels, slots)
         pairs = poses.pairs(self.photos.neighbours)
         scores = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)
+        self.levels.record(levels, scores, weights)
         costs = 1 - scores
         agreement = (scores.detach() * weights).sum() / weights.sum().clamp(min=1e-9)
         return (weights * costs / (costs + _KNEE)).mean(1), agreement

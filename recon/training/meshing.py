@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 from torch.nn.functional import normalize
 
 from recon.errors import ReconstructionError, require_ranges
+from recon.kernels.gpu.memory import in_chunks
 from recon.mesh.clean import remove_floaters
 from recon.mesh.extract import MAX_RESOLUTION, extract_surface
 from recon.training.model import Model
@@ -56,10 +57,12 @@ def mesh_of(model: Model, settings: MeshSettings = MeshSettings()) -> trimesh.Tr
 def _colours(model: Model, vertices: Float[np.ndarray, "n 3"]) -> UInt8[np.ndarray, "n 3"]:
     """Each vertex as seen from among the cameras that face it, since the network knows no other directions."""
     cameras = normalize(model.rig().centres)
-    colours = []
-    for points in torch.from_numpy(vertices).to(model.device, torch.float32).split(_CHUNK):
+
+    def shade(points: Float[torch.Tensor, "n 3"]) -> Float[torch.Tensor, "n 3"]:
         geometry = model.field(points)
         normals = normalize(geometry.gradient)
         directions = -normalize((4 * normals @ cameras.T).softmax(1) @ cameras)
-        colours.append(model.colours(model.field.start.to_box(points), normals, directions, geometry.feature))
-    return (torch.cat(colours) * 255).round().byte().cpu().numpy()
+        return model.colours(model.field.start.to_box(points), normals, directions, geometry.feature)
+
+    colours = in_chunks(shade, torch.from_numpy(vertices).to(model.device, torch.float32), _CHUNK)
+    return (colours * 255).round().byte().cpu().numpy()

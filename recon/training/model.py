@@ -19,6 +19,7 @@ from recon.geometry.rig import Rays, Rig
 from recon.rendering.renderer import Rendering, place_samples, render
 from recon.rendering.settings import RendererSettings
 from recon.rendering.shell import Shell
+from recon.training.levels import Levels
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Model(nn.Module):
             self.colours = ColourField(settings.rendering_network, features)
             self.sampler = Shell(start)
         self.exposures = nn.Parameter(torch.zeros(len(frame.names), 3))  # the log of each photo's gain in each channel
+        self.levels = Levels()
         self.sharpness = 1 / rig.footprint  # NeuS's s, which training schedules; the baselines learn their own
 
     @property

@@ -22,6 +22,7 @@ from recon.training.settings import TrainSettings
 
 _SHELL_STEPS = 24  # to bring the whole shell up to date
 _RAYS_A_PROBE = 4
+_GOOD_MISMATCH = 0.33  # 1 - correlation, in sharp photos of a matte, textured object
 
 
 def _eikonal(gradients: Float[Tensor, "n 3"], used: Bool[Tensor, " samples"] | None) -> Float[Tensor, ""]:
@@ -41,7 +42,7 @@ class NearSurface:
         self.model, self.field, self.colours, self.shell = model, model.field, model.colours, model.sampler
         self.settings, self.generator = settings, generator
         self.pool = PixelPool(capture, model.rig.given(), 2 ** (photos.stereo_level + 1), model.field.start)
-        self.patch_loss = PatchLoss(photos, settings, generator)
+        self.patch_loss = PatchLoss(photos, model.levels, settings, generator)
         self.sharpness = Dial(model.device)
 
     def groups(self) -> Groups:
@@ -56,13 +57,13 @@ class NearSurface:
         }
 
     @torch.no_grad()
-    def _probes(self, rays: int) -> Float[Tensor, "points 3"]:
+    def _probes(self, rays: int, pixel: Float[Tensor, ""]) -> Float[Tensor, "points 3"]:
         """Pairs of points a few pixels apart, all over the surface, seen or not: one of each pair, then the other."""
         points = self.shell.scatter_points(rays // _RAYS_A_PROBE, self.generator)
         distance, gradient = self.shell.volume(points)
         # Most of the way to the surface, so that the eikonal loss still holds a little to either side of it.
         points -= 0.8 * distance[:, None] * normalize(gradient)
-        aside = torch.randn(points.shape, generator=self.generator, device=points.device) * self.model.rig.footprint
+        aside = torch.randn(points.shape, generator=self.generator, device=points.device) * pixel
         return torch.cat([points + aside, points - aside])
 
     def __call__(self, batch: Batch, step: int, progress: float) -> Evaluation:
@@ -82,7 +83,10 @@ class NearSurface:
         poses = model.rig() if settings.refine_poses else model.rig().detach()
         rays, solid = poses.detach().rays(batch.views, batch.pixels), None if batch.masks is None else batch.masks > 0.5
         samples = place_samples(field, self.shell, rays, sharpness, model.settings.neus_renderer, solid)
-        everywhere = field(torch.cat([samples.points, self._probes(len(batch.views))]), attend)
+        pixel, mismatch = self.patch_loss.doubt()
+        everywhere = field(
+            torch.cat([samples.points, self._probes(len(batch.views), pixel * model.rig.footprint)]), attend
+        )
         geometry = Geometry(*(part[: len(samples.points)] for part in everywhere))
         rendering = render(field, self.colours, samples, geometry, sharpness)
 
@@ -93,14 +97,16 @@ class NearSurface:
         hits = hits if samples.used is None else hits._replace(real=enters)
         costs, agreement = self.patch_loss(self.shell.volume, poses, hits)
         visible = rendering.weights[entering, 1:].sum(1).detach() * counts[entering]
+        # The worse the photos agree, the more of what they ask for is noise.
+        noisiness = (mismatch / _GOOD_MISMATCH).clamp(min=1) ** 3
         losses = {
             "color": (errors.abs().mean(1) * counts).mean(),
             "eikonal": _eikonal(everywhere.gradient, samples.used),
-            "smooth": smoothness_loss(*everywhere.gradient[len(samples.points) :].chunk(2)),
+            "smooth": smoothness_loss(*everywhere.gradient[len(samples.points) :].chunk(2)) * noisiness,
             "patch": (costs * visible).sum() / len(enters),
         }
         if batch.masks is not None:
             losses["mask"] = mask_loss(rendering, batch.masks, enters)
         statistics = rendering_statistics(rendering, errors, counts, counts.new_ones(()) / sharpness)
         statistics["Statistics/patch_correlation"] = agreement
-        return Evaluation(losses, statistics, enters.sum())  # type: ignore[arg-type]
+        return Evaluation(losses, statistics, enters.sum())

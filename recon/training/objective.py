@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from recon.rendering.renderer import Rendering
@@ -16,7 +16,7 @@ Groups = dict[str, tuple[float, list[nn.Parameter]]]  # each group's full learni
 class Evaluation(NamedTuple):
     losses: dict[str, Float[Tensor, ""]]
     statistics: Statistics
-    hits: int  # rays that met the surface
+    hits: int | Int[Tensor, ""]  # rays that met the surface
 
 
 class Objective(Protocol):

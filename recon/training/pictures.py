@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
 from recon.geometry.rig import Rig
+from recon.kernels.gpu.memory import in_chunks
 from recon.training.model import Model
 
 _CHUNK = 16384
@@ -43,12 +44,14 @@ def draw(model: Model, camera: Cameras) -> Picture:
     """The model as the first of `camera` sees it."""
     (width, height), poses = camera.sizes[0].tolist(), Rig.of(camera).to(model.device)()
     everywhere = torch.ones(height, width, device=model.device).nonzero().flip(1).float()
-    parts = []
     renderer = model.settings.neus_renderer
-    for pixels in everywhere.split(_CHUNK // (renderer.n_samples + renderer.n_importance)):
+
+    def shade(pixels: Float[torch.Tensor, "n 2"]) -> Float[torch.Tensor, "n 7"]:
         shown = model.render(poses.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels))
-        parts.append(torch.cat([shown.colour, shown.normals, shown.weights.sum(1, keepdim=True)], 1))
-    image = torch.cat(parts).view(height, width, 7).cpu().numpy()
+        return torch.cat([shown.colour, shown.normals, shown.weights.sum(1, keepdim=True)], 1)
+
+    shaded = in_chunks(shade, everywhere, _CHUNK // (renderer.n_samples + renderer.n_importance))
+    image = shaded.view(height, width, 7).cpu().numpy()
     return Picture(image[..., :3], image[..., 3:6] @ camera.rotations[0].T, image[..., 6])
 
 

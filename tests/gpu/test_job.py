@@ -87,7 +87,7 @@ def test_a_step_waits_only_when_the_shell_moves(masks, saved, small_block, small
     for step in range(21, 26):
         gpu.waits.clear()
         trainer.advance(step / 100)
-        waiting |= {step: own} if (own := [wait for wait in gpu.waits if not wait.endswith("rig.py")]) else {}
+        waiting |= {step: list(gpu.waits)} if gpu.waits else {}
     assert waiting == {24: ["nonzero in shell.py"]}
 
 

@@ -5,7 +5,7 @@ import torch
 
 from recon.baselines.mlp import Mlp, with_waves
 from recon.baselines.renderer import quantiles, section_log_clarity
-from recon.cli.hocon import find_conf, read_conf
+from recon.experiment.confs import find_conf, read_conf
 from recon.experiment.settings import settings_from
 from recon.rendering.opacity import composite
 from recon.training.begin import begin

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from recon.cli.hocon import PACKAGED, find_conf, read_conf
+from recon.experiment.confs import PACKAGED, find_conf, read_conf
 from recon.experiment.settings import Settings, settings_from
 from recon.geometry.rig import Rig
 from recon.stereo.depth import estimate_depth
