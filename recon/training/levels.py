@@ -5,7 +5,7 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 _MOST_LEVELS = 8
-_COARSER = 0.6  # a level must correlate better by the inverse of this to be worth its lost detail
+_COARSER = 0.45  # a level must correlate better by the inverse of this to be worth its lost detail
 _EXPLORED = 0.02  # the least share of a level, which keeps its measure up to date
 _MEMORY = 0.1
 

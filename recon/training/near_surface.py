@@ -22,7 +22,7 @@ from recon.training.settings import TrainSettings
 
 _SHELL_STEPS = 24  # to bring the whole shell up to date
 _RAYS_A_PROBE = 4
-_GOOD_MISMATCH = 0.33  # 1 - correlation, in sharp photos of a matte, textured object
+_GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
 
 
 def _eikonal(gradients: Float[Tensor, "n 3"], used: Bool[Tensor, " samples"] | None) -> Float[Tensor, ""]:
@@ -98,7 +98,7 @@ class NearSurface:
         costs, agreement = self.patch_loss(self.shell.volume, poses, hits)
         visible = rendering.weights[entering, 1:].sum(1).detach() * counts[entering]
         # The worse the photos agree, the more of what they ask for is noise.
-        noisiness = (mismatch / _GOOD_MISMATCH).clamp(min=1) ** 3
+        noisiness = (mismatch / _GOOD_MISMATCH).clamp(min=1) ** 6
         losses = {
             "color": (errors.abs().mean(1) * counts).mean(),
             "eikonal": _eikonal(everywhere.gradient, samples.used),
