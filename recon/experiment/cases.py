@@ -84,7 +84,9 @@ class Experiment:
 
             log.info("Generating the photos of %s in %s.", self.case, source)
             write_scene(SCENES[self.case], source)
-        return load_capture(source, self.settings.dataset, self.folder.root)
+        capture = load_capture(source, self.settings.dataset, self.folder.root)
+        is_generated = self.case in SCENES and source == self.folder.root / "case"
+        return replace(capture, millimetres_per_unit=capture.millimetres_per_unit or 1.0) if is_generated else capture
 
     def for_training(self, capture: Capture) -> Capture:
         held_out = self.settings.train.held_out(len(capture))

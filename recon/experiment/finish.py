@@ -6,6 +6,7 @@ from typing import Any
 import trimesh
 
 from recon.capture.capture import Capture
+from recon.capture.scale import with_measured_scale
 from recon.errors import InputError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.outputs import mesh_facts, write_json
@@ -35,6 +36,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         write_ply(mesh, folder.numbered_mesh(trainer.step))
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
     capture = experiment.as_trained(session.capture, model)
+    capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
     with clock.stage("validate"):
         comparisons = session.validate(sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)}))
         agreement = Agreement.of(comparisons.values(), session.history.curves)

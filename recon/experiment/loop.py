@@ -28,6 +28,8 @@ def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
     """Whether the schedule's end was reached. Raises ReconstructionError, before saving, if training diverges."""
     trainer, settings = session.trainer, session.trainer.settings
     first, done = trainer.step + 1, schedule.progress(trainer.step)
+    # A baseline may take days, which its first steps must tell.
+    early = (first, first + 2) if trainer.model.settings.published else ()
     rays, measured = trainer.rays, time.monotonic()
     while done < 1 and not stop:
         statistics = trainer.advance(done)
@@ -37,7 +39,7 @@ def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
         done = schedule.progress(step)
         saves = done == 1 or bool(stop) or step % settings.save_freq == 0
         # Reading a value makes a GPU wait, so it is not done at every step. Adam drops gradients that are not finite.
-        if saves or step % settings.report_freq == 0:
+        if saves or step % settings.report_freq == 0 or step in early:
             values = {tag: float(value) for tag, value in statistics.items()}
             if not math.isfinite(values["Loss/loss"]) or (saves and not _is_finite(trainer)):
                 raise ReconstructionError(

@@ -107,4 +107,6 @@ def _nearest(key: str, known: list[str]) -> str:
         pairs = (key, other), (key.rpartition(".")[2], other.rpartition(".")[2])
         return sum(difflib.SequenceMatcher(None, one.lower(), two).ratio() for one, two in pairs)
 
-    return max(known, key=likeness)
+    best = max(known, key=likeness)
+    # A name without its section may be in several.
+    return best if "." in key else " or ".join(other for other in known if other.endswith(best[best.rindex(".") :]))

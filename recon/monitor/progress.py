@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from contextlib import ExitStack
+from datetime import timedelta
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -36,11 +37,15 @@ class Progress:
         first, began = self.first = self.first or (done, now)
         state = f"step {event.step}, PSNR {event.values['Statistics/psnr']:.1f}"
         if done > first:
-            state += f", {tqdm.format_interval((now - began) * (1 - done) / (done - first))} left"
+            state += f", {timedelta(seconds=round((now - began) * (1 - done) / (done - first)))} left"
         if not self.bar.disable:
             self.bar.n = done
             self.bar.set_description_str(state)
-        elif int(done * _LINES) > int(self.shown * _LINES) or now - self.shown_at > _LONGEST_SILENCE_SECONDS:
+        elif (
+            self.shown <= first < done
+            or int(done * _LINES) > int(self.shown * _LINES)
+            or now - self.shown_at > _LONGEST_SILENCE_SECONDS
+        ):
             log.info("Training %3.0f%%, %s", 100 * done, state)
             self.shown, self.shown_at = done, now
 

@@ -17,7 +17,7 @@ import pytest
         ("--device cuda --gpu 99", "CUDA"),
         ("--mesh_resolution 100000", "mesh.resolution is 100000"),
         ("--set train.batchsize=64", "Did you mean train.batch_size?"),
-        ("--set batch_size=64", "Did you mean train.batch_size?"),
+        ("--set batchsize=64", "Did you mean train.batch_size or fit.batch_size?"),
         ("--set train.batch_size=many", "train.batch_size is 'many'"),
         ("--set train.learning_rate=nan", "train.learning_rate is nan"),
         ("--set model.encoder.resolutions=[8,", "cannot be read as HOCON"),
