@@ -7,8 +7,6 @@ Needs Linux, the `evaluate` and `texture` extras, and the programs that benchmar
 
 import argparse
 import json
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +16,7 @@ import numpy as np
 from trimesh import transform_points
 
 from benchmarks.check_export import faults
+from benchmarks.runs import measure
 from recon.capture.capture import Capture
 from recon.experiment.cases import Experiment
 from recon.experiment.confs import read_conf
@@ -42,13 +41,6 @@ _COLUMNS = (
     "In mesh.ply's units",
     "Faults",
 )
-# A child's peak memory starts at its parent's, so a small process stands between this one and the export.
-_METER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
-"""
 
 
 @dataclass(frozen=True)
@@ -60,14 +52,9 @@ class Export:
 
     @classmethod
     def run(cls, experiment: Experiment, path: Path, flags: list[str]) -> "Export":
-        command = [sys.executable, Path(__file__).parents[1] / "exp_runner.py", "--mode=export", f"--output={path}"]
-        command += [
-            f"--case={experiment.case}",
-            f"--base_exp_dir={experiment.folder.root}",
-            f"--height_mm={_HEIGHT_MM}",
-        ]
-        usage = subprocess.check_output([sys.executable, "-c", _METER, *command, *flags])
-        return cls(path, json.loads(Path(f"{path}.json").read_bytes()), *map(float, usage.split()))
+        run = f"--case={experiment.case}", f"--base_exp_dir={experiment.folder.root}"
+        cost = measure("--mode=export", f"--output={path}", f"--height_mm={_HEIGHT_MM}", *run, *flags)
+        return cls(path, json.loads(Path(f"{path}.json").read_bytes()), cost.cpu_seconds, cost.gibibytes)
 
     @property
     def from_world(self) -> np.ndarray:
@@ -93,7 +80,7 @@ def wall_thicknesses(hollow: Export, solid: Export) -> np.ndarray:
     return depths[depths > _WALL_MM / 4]
 
 
-def measure(experiment: Experiment, folder: Path) -> list[str]:
+def table_row(experiment: Experiment, folder: Path) -> list[str]:
     exports = [Export.run(experiment, folder / name, flags) for name, flags in _FLAGS.items()]
     solid, hollow, light, _ = exports
     heights = np.array([np.ptp(read_geometry(export.path).vertices[:, 2]) for export in (solid, hollow, light)])
@@ -121,7 +108,7 @@ def main() -> None:
     for case in flags.cases:
         recorded = read_conf(Experiment(case, settings_from(place)).folder.conf)
         with TemporaryDirectory() as folder:
-            row = measure(Experiment(case, settings_from(recorded | place)), Path(folder))
+            row = table_row(Experiment(case, settings_from(recorded | place)), Path(folder))
         print("|", " | ".join(row), "|", flush=True)
 
 

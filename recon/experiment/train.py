@@ -112,7 +112,8 @@ def _session(
     with clock.stage("start"):
         photos = prepare_photos(capture, device)
         if resumed is None:
-            log.info("Finding a starting surface in %d photos.", len(capture))
+            if not experiment.settings.model.published:
+                log.info("Finding a starting surface in %d photos.", len(capture))
             model = begin(capture, photos, experiment.settings.model, settings, clock.after(_STEREO_SHARE))
         trainer = Trainer(resumed.model if resumed else model, capture, photos, replace(settings, **rates))
         # Compiles the field's kernels, which is no cost of the first preview.

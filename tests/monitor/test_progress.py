@@ -11,7 +11,7 @@ from recon.monitor.progress import Progress
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
-def test_a_terminal_gets_a_bar_and_anything_else_ten_lines(capsys, caplog, monkeypatch, is_terminal):
+def test_a_terminal_gets_a_bar_and_anything_else_a_few_lines(capsys, caplog, monkeypatch, is_terminal):
     caplog.set_level(logging.INFO, "recon")
     monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     with closing(Progress()) as progress:
@@ -21,4 +21,4 @@ def test_a_terminal_gets_a_bar_and_anything_else_ten_lines(capsys, caplog, monke
     if is_terminal:
         assert "\rTraining  50%|" in bar and " left" in bar and lines == []
     else:
-        assert bar == "" and len(lines) == 10 and lines[4].startswith("Training  50%, step 50, PSNR 20.0, ")
+        assert bar == "" and len(lines) == 11 and lines[5].startswith("Training  50%, step 50, PSNR 20.0, ")
