@@ -212,7 +212,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; all by default")
-    parser.add_argument("--steps", type=int, default=5000, help="of each fit; the default takes an hour of one core")
+    parser.add_argument(
+        "--steps", type=int, default=5000, help="of each fit; the default takes about an hour of one core"
+    )
     parser.add_argument("--images", nargs="+", metavar="NAME", help="of kodak/; parts that need one take the last")
     parser.add_argument("--meshes", nargs="+", metavar="NAME", help="of meshes/")
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks/fitting"))

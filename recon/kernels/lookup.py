@@ -349,7 +349,7 @@ class _Lookup(torch.autograd.Function):
         fresh = [
             torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)
         ]
-        targets = [new if grad is None else grad for grad, new in zip(kept, fresh, strict=True)]
+        targets: list[Any] = [new if grad is None else grad for grad, new in zip(kept, fresh, strict=True)]
         _run((_scatter, _scatter_thread), ctx.plan, targets, ctx.saved_tensors[0], upstream)
         return None, None, None, *fresh
 
