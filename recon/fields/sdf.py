@@ -30,12 +30,13 @@ class SdfField(nn.Module):
         super().__init__()
         self.start, self.encoder = start, Encoder(encoding)
         sizes = [self.encoder.plan.columns] + [settings.d_hidden] * settings.n_layers
-        self.hidden = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes))
+        layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes)]
+        self.hidden = nn.ModuleList(layers)
         self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_out - 1)
         with torch.no_grad():
             # The tables start at zero. With these at zero too, the untrained field is exactly the starting surface.
-            self.hidden[0].weight.mul_(2)[:, self.encoder.plain_columns] = 0
-            for layer in (*self.hidden, self.distance):
+            layers[0].weight.mul_(2)[:, self.encoder.plain_columns] = 0
+            for layer in (*layers, self.distance):
                 layer.bias.zero_()
 
     def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
