@@ -100,7 +100,7 @@ def try_kernels(device: torch.device) -> bool:
     """Use the GPU kernels from now on, if every one agrees with its twin."""
     advice = "Training on the kernels' torch twins, which is much slower"
     if find_spec("numba_cuda") is None:
-        log.warning('%s: numba-cuda is missing. Run pip install "recon[gpu]", or use --device cpu.', advice)
+        log.warning("%s: numba-cuda is missing. Run pip install '.[gpu]' in recon's folder.", advice)
         return False
     log.info("Checking the GPU kernels, which are compiled the first time.")
     gpus.add(device)

@@ -13,7 +13,7 @@ class EvaluationSettings:
     unit_mm: float = 1.0  # millimetres in one unit of the world frame; every score is in millimetres
     cap_mm: float = 20.0  # longer distances count as this long
     threshold_mm: float = 0.5  # for precision, recall and the F-score; errors of twice this are fully red
-    stray_mm: float = 2.0
+    stray_mm: float = 2.0  # what is farther than this from the reference is stray
     table_mm: float = 3.0  # against a truth.npz, what is lower than this is left out
     samples: int = 400_000  # on each surface
     align: bool = False  # fit a similarity to the reference first
@@ -22,8 +22,8 @@ class EvaluationSettings:
     dtu_dir: str = ""  # holds DTU's Points and ObsMask folders, and selects its protocol
     dtu_scan: int = 0  # by default the number that ends the case's name
     dtu_cull: bool = True  # remove what lies outside the dilated masks
-    dtu_dilation_px: int = 50
-    dtu_largest_piece: bool = False
+    dtu_dilation_px: int = 50  # how far the masks are dilated for that
+    dtu_largest_piece: bool = False  # score only the largest connected piece
 
     def __post_init__(self) -> None:
         for name in ("unit_mm", "cap_mm", "threshold_mm", "stray_mm", "min_views"):

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import torch
 import trimesh
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -113,9 +113,12 @@ def _solid(
 
 @torch.no_grad()
 @out_of_memory_advice("model.start_resolution")
-def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Volume:
+def starting_surface(
+    capture: Capture, poses: Poses, depth: DepthMaps, nodes: int, trusted: Bool[Tensor, " views"]
+) -> Volume:
+    """Only the `trusted` masks carve it."""
     mask_stride = max(1, depth.stride // 2)
-    silhouettes = _silhouettes(capture, mask_stride).to(depth.planes)
+    silhouettes = _silhouettes(capture, mask_stride).to(depth.planes).masked_fill_(~trusted[:, None, None], -1e4)
     lower, upper = np.full(3, -1.05), np.full(3, 1.05)
     values, seen, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, _SURVEY_NODES)
     solid, shell = (lower + voxel * np.argwhere(inside) for inside in (values < 0, (values < 0) & seen))

@@ -82,6 +82,7 @@ class Model(nn.Module):
             self.colours = ColourField(settings.rendering_network, features)
             self.sampler = Shell(start)
         self.exposures = nn.Parameter(torch.zeros(len(frame.names), 3))  # the log of each photo's gain in each channel
+        self.trusted = nn.Buffer(torch.ones(len(frame.names), dtype=torch.bool))  # the photos that rays are drawn from
         self.levels = Levels()
         self.sharpness = 1 / rig.footprint  # NeuS's s, which training schedules; the baselines learn their own
 

@@ -41,7 +41,9 @@ class NearSurface:
         assert isinstance(model.sampler, Shell)
         self.model, self.field, self.colours, self.shell = model, model.field, model.colours, model.sampler
         self.settings, self.generator = settings, generator
-        self.pool = PixelPool(capture, model.rig.given(), 2 ** (photos.stereo_level + 1), model.field.start)
+        self.pool = PixelPool(
+            capture, model.rig.given(), 2 ** (photos.stereo_level + 1), model.field.start, model.trusted
+        )
         self.patch_loss = PatchLoss(photos, model.levels, settings, generator)
         self.sharpness = Dial(model.device)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
@@ -35,8 +35,15 @@ def _spread_inward(
 class PixelPool:
     """Square cells of pixels that the starting surface or the mask covers, and a ring of cells around them."""
 
-    def __init__(self, capture: Capture, poses: Poses, cell: int, start: Volume | None = None) -> None:
-        """Without `start`, every cell."""
+    def __init__(
+        self,
+        capture: Capture,
+        poses: Poses,
+        cell: int,
+        start: Volume | None = None,
+        views: Bool[Tensor, " views"] | None = None,
+    ) -> None:
+        """Without `start`, every cell; without `views`, of every photo."""
         device = poses.centres.device
         self.cell, self.sizes = cell, torch.from_numpy(capture.cameras.sizes).to(device)
         self.images = torch.from_numpy(capture.images).to(device)
@@ -49,6 +56,8 @@ class PixelPool:
             covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
         if self.masks is not None:
             covered |= self.masks[middles] > 127
+        if views is not None:
+            covered &= views[:, None, None]
         self.covered_pixels = int(covered.sum()) * cell**2
         ringed = max_pool2d(covered.float(), 3, stride=1, padding=1)
         self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed) if self.masks is None else None

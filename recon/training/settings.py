@@ -31,8 +31,8 @@ class TrainSettings:
     hold_out: int = 0  # leave every Nth photo out of training, for evaluate; 0 for none
     hold_out_first: int = 0  # the first of them
     save_freq: int = 500  # steps between checkpoints
-    val_freq: int = 500  # between validation images
-    val_mesh_freq: int = 1000  # between preview meshes
+    val_freq: int = 250  # between validation images
+    val_mesh_freq: int = 250  # between preview meshes
     report_freq: int = 20  # between TensorBoard's points
     validate_resolution_level: int = 4  # validation images are this many times smaller than the photos
     warm_up_end: int = 5000  # the step by which the rates have risen, if that comes before warm_up

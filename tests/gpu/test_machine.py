@@ -53,7 +53,7 @@ def test_kernels_that_fail_or_are_missing_leave_the_twins(unchecked, monkeypatch
     monkeypatch.setattr(launch, "_run_threads", _fail)
     assert not try_kernels(DEVICE) and "no such luck" in caplog.text
     monkeypatch.setattr(machine, "find_spec", lambda name: None)
-    assert not try_kernels(DEVICE) and "recon[gpu]" in caplog.text and not gpus
+    assert not try_kernels(DEVICE) and ".[gpu]" in caplog.text and not gpus
 
 
 def test_a_graph_that_misses_the_kernels_is_not_trusted(gpu, monkeypatch, caplog):

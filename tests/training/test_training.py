@@ -49,6 +49,16 @@ def test_training_improves_on_stereo(conf, masks, block, error_of):
     assert np.abs(view.render.astype(int) - view.photo)[view.mask > 127].mean() < 12
 
 
+def test_wrong_masks_are_named_and_do_no_harm(block, error_of, caplog):
+    masks = block.masks.copy()
+    masks[2] = 255 - masks[2]
+    for view in (7, 8):
+        masks[view, : np.flatnonzero(masks[view].any(1))[0] + 30] = 0
+    model = _train(_begun(replace(block, masks=masks)))
+    assert (~model.trusted).nonzero().flatten().tolist() == [2, 7, 8] and block.names[7] in caplog.text
+    assert error_of(model) < 0.55
+
+
 def test_every_part_of_the_method_learns(block):
     trainer = _begun(block)
     before = {name: weights.clone() for name, weights in trainer.model.named_parameters()}
