@@ -110,7 +110,9 @@ class Bench:
 
     def baselines(self) -> None:
         confs = "neus", "volsdf", "hf_neus", "triplane", "pet_neus"
-        self._at_equal_time({conf: ["--conf", conf, "--set=train.batch_size=128"] for conf in confs})
+        # Their usual batches, meshes and images would leave no time to train.
+        light = "--set=train.batch_size=64", "--set=train.validate_resolution_level=64", "--mesh_resolution=64"
+        self._at_equal_time({conf: ["--conf", conf, *light] for conf in confs})
 
     def scenes(self) -> None:
         names = [name for name in SCENES if name != "demo"]
