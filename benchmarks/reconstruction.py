@@ -112,7 +112,8 @@ class Bench:
         confs = "neus", "volsdf", "hf_neus", "triplane", "pet_neus"
         # Their usual batches, meshes and images would leave no time to train.
         light = "--set=train.batch_size=64", "--set=train.validate_resolution_level=64", "--mesh_resolution=64"
-        self._at_equal_time({conf: ["--conf", conf, *light] for conf in confs})
+        # The published warm-up is longer than these runs; without it the first steps remove the sphere.
+        self._at_equal_time({conf: ["--conf", conf, *light, "--set=train.warm_up=1"] for conf in confs})
 
     def scenes(self) -> None:
         names = [name for name in SCENES if name != "demo"]
