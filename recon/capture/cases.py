@@ -12,13 +12,16 @@ LAYOUT = (
 )
 
 
+def is_name(case: str) -> bool:
+    return Path(case).expanduser().name == case and case not in ("", "..")
+
+
 def find_case(name_or_path: str) -> Path:
     """A name is looked up in $RECON_DATA, data/ and public_data/, and then taken as a path."""
     given = Path(name_or_path).expanduser()
     roots = [Path(root).expanduser() for root in (os.environ.get("RECON_DATA"), "data", "public_data") if root]
-    is_name = given.name == name_or_path and name_or_path not in ("", "..")
     places = [root / given for root in roots]
-    places = list(dict.fromkeys([*places, given] if is_name else [given, *places]))
+    places = list(dict.fromkeys([*places, given] if is_name(name_or_path) else [given, *places]))
     for place in places:
         if place.exists():
             return place

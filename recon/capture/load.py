@@ -14,13 +14,13 @@ from recon.capture.listing import check_count, some_of
 from recon.capture.masks import Masks, find_masks
 from recon.capture.picture import write_picture
 from recon.capture.placement import place
+from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, PICTURE_NAME, adopt
 from recon.capture.settings import CaptureSettings
 from recon.capture.survey import CHECKING, SEARCHING, sparse_points, take_survey
 from recon.capture.views import Calibration, cameras_of
 from recon.errors import InputError
 
 log = logging.getLogger(__name__)
-PICTURE_NAME, FINDINGS_NAME = "cameras.png", "placement.json"
 
 
 def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), cache: Path | None = None) -> Capture:  # noqa: B008
@@ -29,6 +29,8 @@ def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), ca
     `cache` receives a video's frames, found poses, a picture of the cameras and the object's placement. While the input
     stays the same they are used again, so that a checkpoint keeps its frame on any machine.
     """
+    if cache:
+        adopt(cache, CACHE_NAMES)
     with tempfile.TemporaryDirectory() as scratch:
         calibration = read_calibration(folder, settings, cache or Path(scratch))
         calibration, masks = _with_masks(folder, calibration, settings)

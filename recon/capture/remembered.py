@@ -1,28 +1,44 @@
-"""Telling whether what an experiment folder holds was made from the same input."""
+"""Telling whether what an experiment folder holds was made by recon, and from the same input."""
 
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from recon.capture.listing import entries, some_of
 from recon.errors import InputError
 
 _GLIMPSE = 16384  # bytes at each end of a file
+MARKER, PICTURE_NAME, FINDINGS_NAME = ".recon", "cameras.png", "placement.json"
+CACHE_NAMES = ("sparse", "frames", PICTURE_NAME, FINDINGS_NAME)  # all that loading a case writes
 
 
-def fingerprint(files: Iterable[Path], *details: object) -> str:
-    """Unchanged by moving or copying the files."""
+def fingerprint(files: Iterable[Path], *details: object, named: bool = True) -> str:
+    """Unchanged by moving or copying the files, and by renaming them unless they are `named`."""
     digest = hashlib.sha256(repr(details).encode())
     for path in files:
         try:
             with path.open("rb") as file:
                 head, size = file.read(_GLIMPSE), file.seek(0, 2)
                 file.seek(max(0, size - _GLIMPSE))
-                digest.update(repr((path.name, size)).encode() + head + file.read())
+                digest.update(repr((path.name * named, size)).encode() + head + file.read())
         except OSError as error:
             raise InputError(
                 f"{path} cannot be read: {error.strerror}. Check that it is there, and its permissions."
             ) from error
     return digest.hexdigest()
+
+
+def adopt(folder: Path, names: Iterable[str]) -> None:
+    """Marks the folder as one in which recon may replace `names`. Refuses one in which they are someone else's."""
+    if (folder / MARKER).exists():
+        return
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise InputError(
+            f"{folder} is not a run's folder, and a run would replace its {some_of(taken)}. "
+            "Choose another --base_exp_dir."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / MARKER).touch()
 
 
 def is_current(folder: Path, key: str) -> bool:
@@ -31,8 +47,10 @@ def is_current(folder: Path, key: str) -> bool:
 
 def mark_current(folder: Path, key: str | None) -> None:
     """Call with None before changing the folder, and with the key once it is complete."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for stale in folder.glob("." + "[0-9a-f]" * 64):
+    marks = list(folder.glob("." + "[0-9a-f]" * 64))
+    # The user may have put a model or frames of their own into a run's folder.
+    adopt(folder, () if marks else [path.name for path in entries(folder)])
+    for stale in marks:
         stale.unlink()
     if key:
         (folder / f".{key}").touch()

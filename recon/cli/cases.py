@@ -73,7 +73,7 @@ def _recalled(job: Job, request: Request) -> Job:
 
 
 def _attempt(job: Job, request: Request) -> tuple[int, Figures]:
-    """One of many cases. A run with the same settings is continued, or skipped if it is finished."""
+    """One of many cases. A run with the same input and settings is continued, or skipped if it is finished."""
     experiment = job.experiment
     try:
         job = _recalled(job, request)

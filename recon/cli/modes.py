@@ -16,6 +16,7 @@ from recon.experiment import outputs
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.confs import DEFAULT_CONF
+from recon.experiment.matching import as_trained
 from recon.training.checkpoint import Checkpoint
 from recon.training.pictures import compare
 
@@ -65,7 +66,7 @@ def _validate_mesh(job: Job) -> Figures:
 def _trained(job: Job, *views: int) -> tuple[Checkpoint, Capture, int]:
     """The checkpoint, its photos, and how many times smaller than them to render."""
     checkpoint = job.experiment.folder.load(job.device, job.flags.ckpt_name)
-    capture = job.experiment.as_trained(job.experiment.capture(), checkpoint.model)
+    capture = as_trained(job.experiment.capture(), checkpoint.model)
     if max(views) >= len(capture):
         raise InputError(f"There is no photo {max(views)}. Choose from 0 to {len(capture) - 1}.")
     return checkpoint, capture, job.flags.image_resolution or job.experiment.settings.train.validate_resolution_level

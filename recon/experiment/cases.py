@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from recon.capture.capture import Capture
-from recon.capture.cases import find_case
+from recon.capture.cases import find_case, is_name
 from recon.capture.settings import FEWEST_PHOTOS
 from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.experiment.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.scenes.catalogue import SCENES
-from recon.training.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +34,40 @@ class Experiment:
         """With the settings that the folder's run was given, wherever `request` names no others."""
         return replace(self, settings=request.settings(self.folder.recorded()))
 
+    def changed_settings(self, sections: tuple[str, ...] = RESULT_SECTIONS) -> list[str]:
+        """Those that would give another result than the folder's run. Where the case lies does not."""
+        keys = differing(self.settings, settings_from(self.folder.recorded()), sections)
+        return [key for key in keys if key != "dataset.data_dir"]
+
     def changes(self) -> list[str]:
-        """The settings that would give another result than those of the folder's run."""
-        return differing(self.settings, settings_from(self.folder.recorded()), RESULT_SECTIONS)
+        return self.changed_settings() + ["input"] * self.has_other_input()
 
     def finished(self) -> dict[str, Any] | None:
-        """The summary, if the folder holds a finished run with these settings."""
+        """The summary, if the folder holds a run on this input, with these settings, that needs no more steps."""
         summary = self.folder.finished()
-        return None if summary is None or self.changes() else summary
+        return None if summary is None or summary.get("cut_short") or self.changes() else summary
+
+    def fingerprint(self) -> str:
+        """Of the input, after the name of its kind."""
+        from recon.capture.identity import capture_fingerprint, case_fingerprint
+
+        if self.given is not None:
+            return f"capture {capture_fingerprint(self.given)}"
+        return f"files {case_fingerprint(self._files(), self.settings.dataset)}"
+
+    def has_other_input(self) -> bool:
+        """Than the folder's run. A `Capture` cannot be compared with files, and is left to `trained_views`."""
+        if not self.folder.fingerprint.is_file():
+            return False
+        then, now = self.folder.fingerprint.read_text(errors="replace").split(), self.fingerprint().split()
+        return then[:1] == now[:1] and then != now
+
+    def check_input(self) -> None:
+        if self.has_other_input():
+            raise InputError(
+                f"The run in {self.folder.root} was trained on other photos, masks, cameras or dataset settings than "
+                f"those of {self.case}. Restore them, or train again without --is_continue."
+            )
 
     @property
     def name(self) -> str:
@@ -59,7 +82,7 @@ class Experiment:
 
     def source(self) -> Path:
         """The photos' folder or the video. A generated scene's is in the run's folder, and may not be there yet."""
-        if (data_dir := self.settings.dataset.data_dir) and self.path(data_dir).exists():
+        if is_name(self.case) and (data_dir := self.settings.dataset.data_dir) and self.path(data_dir).exists():
             return self.path(data_dir)
         try:
             return find_case(self.case)
@@ -70,48 +93,38 @@ class Experiment:
 
     def check_places(self) -> None:
         """Before anything is written, so that a case that is not found leaves no folder."""
-        if self.given is None and self.source().resolve() == self.folder.root.resolve():
-            raise InputError(f"{self.folder.root} holds the photos, and is never written to. Change --base_exp_dir.")
+        if self.given is None and self.folder.root.resolve().is_relative_to(self.source().resolve()):
+            raise InputError(
+                f"The run's folder {self.folder.root} is within the case {self.source().resolve()}, which is never "
+                "written to. Give a --base_exp_dir outside it."
+            )
 
-    def capture(self) -> Capture:
+    def capture(self, cache: Path | None = None) -> Capture:
+        """What loading finds is kept in the run's folder, so any input but the run's own needs another `cache`."""
+        self.check_places()
+        self.folder.adopt()
+        if cache is None:
+            self.check_input()
         if self.given is not None:
             return self.given
         from recon.capture.load import load_capture
 
-        source = self.source()
-        if not source.exists():
+        source = self._files()
+        capture = load_capture(source, self.settings.dataset, cache or self.folder.root)
+        is_generated = self.case in SCENES and source == self.folder.root / "case"
+        return replace(capture, millimetres_per_unit=capture.millimetres_per_unit or 1.0) if is_generated else capture
+
+    def _files(self) -> Path:
+        """The source, generated if it is missing."""
+        if not (source := self.source()).exists():
             from recon.scenes.write import write_scene
 
             log.info("Generating the photos of %s in %s.", self.case, source)
             write_scene(SCENES[self.case], source)
-        capture = load_capture(source, self.settings.dataset, self.folder.root)
-        is_generated = self.case in SCENES and source == self.folder.root / "case"
-        return replace(capture, millimetres_per_unit=capture.millimetres_per_unit or 1.0) if is_generated else capture
+        return source
 
     def for_training(self, capture: Capture) -> Capture:
         held_out = self.settings.train.held_out(len(capture))
         if len(capture) - len(held_out) < FEWEST_PHOTOS:
             raise InputError(f"train.hold_out leaves fewer than {FEWEST_PHOTOS} photos to train on. Raise it.")
         return capture.select([view for view in range(len(capture)) if view not in held_out]) if held_out else capture
-
-    def trained_views(self, capture: Capture, model: Model) -> list[int]:
-        """Which of the capture's photos the model was trained on."""
-        views = {name: view for view, name in enumerate(capture.names)}
-        size = np.linalg.norm(capture.to_world[0, :3])
-        if (
-            not set(model.frame.names) <= set(views)
-            or np.abs(capture.to_world - model.frame.to_world).max() > size / 1e4
-        ):
-            raise InputError(
-                f"The checkpoint in {self.folder.root} was trained on other photos, bounds or dataset settings than "
-                f"those of {self.case}. Restore them, or train again without --is_continue."
-            )
-        return [views[name] for name in model.frame.names]
-
-    def as_trained(self, capture: Capture, model: Model) -> Capture:
-        """The capture with the poses that training corrected."""
-        views = self.trained_views(capture, model)
-        corrected = model.rig.corrected(capture.cameras.select(views))
-        rotations, centres = capture.cameras.rotations.copy(), capture.cameras.centres.copy()
-        rotations[views], centres[views] = corrected.rotations, corrected.centres
-        return replace(capture, cameras=replace(capture.cameras, rotations=rotations, centres=centres))

@@ -8,6 +8,7 @@ import torch
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
+from recon.experiment.matching import trained_views
 from recon.experiment.outputs import write_json
 from recon.metrics.evaluate import evaluate_mesh, own_reference
 from recon.metrics.images import image_scores
@@ -31,7 +32,7 @@ def evaluate(experiment: Experiment, device: torch.device | str = "cpu") -> dict
 
 def _held_out_scores(experiment: Experiment, capture: Capture, device: torch.device | str) -> dict[str, Any]:
     model = experiment.folder.load(device).model
-    views = sorted(set(range(len(capture))) - set(experiment.trained_views(capture, model)))
+    views = sorted(set(range(len(capture))) - set(trained_views(capture, model)))
     if not views:
         raise InputError("This run trained on every photo. Train again with train.hold_out, or unset it.")
     comparisons = (compare(model, capture, view) for view in views)

@@ -9,6 +9,7 @@ from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
 from recon.errors import InputError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
+from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import Session
 from recon.experiment.settings import conf_text
@@ -18,7 +19,7 @@ from recon.mesh.ply import write_ply
 from recon.mesh.report import ExportReport
 from recon.monitor.coverage import Coverage
 from recon.monitor.report import write_report
-from recon.monitor.verdict import Agreement, advice
+from recon.monitor.verdict import Agreement, advice, budget_advice
 from recon.training.meshing import MeshSettings, mesh_of
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         mesh = mesh_of(model, plan.mesh)
         write_ply(mesh, folder.numbered_mesh(trainer.step))
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
-    capture = experiment.as_trained(session.capture, model)
+    capture = as_trained(session.capture, model)
     capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
     with clock.stage("validate"):
         comparisons = session.validate(sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)}))
@@ -47,9 +48,10 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         coverage = Coverage.of(mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light), capture)
     with clock.stage("print"):
         printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
-    seconds = session.seconds()
+    seconds, cut_short = session.seconds(), trainer.progress < 1
     summary = {
         "steps": trainer.step,
+        "cut_short": cut_short,
         "rays": trainer.rays,
         "seconds": {name: round(spent, 2) for name, spent in (seconds | {"total": sum(seconds.values())}).items()},
         "psnr": round(agreement.psnr, 2),
@@ -64,7 +66,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "patch_correlation": agreement.correlation,
         "explained_variance": agreement.explained,
         "seen_share": coverage and coverage.seen_share,
-        "advice": advice(agreement, coverage, capture),
+        "advice": [budget_advice(trainer.step)] * cut_short + advice(agreement, coverage, capture),
         "failure": agreement.failure,
     }
     conf = conf_text(experiment.settings)

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
+from recon.capture.remembered import CACHE_NAMES, MARKER, adopt
 from recon.errors import InputError
 from recon.experiment.confs import read_conf
 from recon.experiment.settings import RESULT_SECTIONS, Settings, entries_of
@@ -41,6 +43,10 @@ class Folder:
     @property
     def conf(self) -> Path:
         return self.root / "recording" / "config.conf"
+
+    @property
+    def fingerprint(self) -> Path:
+        return self.root / "recording" / "input.txt"
 
     @property
     def summary(self) -> Path:
@@ -74,12 +80,18 @@ class Folder:
             {key: value for key, value in read_conf(self.conf).items() if key in known} if self.conf.is_file() else {}
         )
 
+    def adopt(self) -> None:
+        """Refuses a folder that is not a run's, if a run would replace or move anything in it."""
+        names = (*CACHE_NAMES, *_RESULT_FILES, *_RESULT_FOLDERS, "earlier")
+        # A copy of a run may lack the hidden marker.
+        adopt(self.root, () if self.conf.is_file() else names)
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keeps other runs out. The system releases the lock when a process dies."""
         lock = FileLock(self.root / ".lock", timeout=0)
         try:
-            self.root.mkdir(parents=True, exist_ok=True)
+            self.adopt()
             lock.acquire()
         except Timeout as error:
             raise InputError(f"Another run is using {self.root}. Wait, or choose another --base_exp_dir.") from error
@@ -95,10 +107,19 @@ class Folder:
 
     def set_aside_run(self, more: Iterable[str] = ()) -> None:
         """Moves all that an earlier run left, and whatever has one of `more` names, to earlier/N."""
-        # Without one of these, a folder named logs or meshes is the user's own.
-        is_run = self.conf.exists() or self.checkpoints()
-        names = dict.fromkeys([*_RESULT_FILES, *more, *(_RESULT_FOLDERS if is_run else ())])
+        names = dict.fromkeys([*_RESULT_FILES, *more, *_RESULT_FOLDERS])
         self._set_aside(self.root / name for name in names)
+
+    @contextmanager
+    def new_cache(self) -> Iterator[Path]:
+        """For loading other input than the run's. If that succeeds, the run is set aside with its own poses."""
+        with TemporaryDirectory(prefix=".input.", dir=self.root) as scratch:
+            yield Path(scratch)
+            found = [path for path in Path(scratch).iterdir() if path.name != MARKER]
+            # The earlier video's frames stay unless they are replaced, since they may be the new input.
+            self.set_aside_run([*(name for name in CACHE_NAMES if name != "frames"), *(path.name for path in found)])
+            for path in found:
+                path.rename(self.root / path.name)
 
     def set_aside_after(self, step: int) -> None:
         """Moves what going on from `step` would overwrite or contradict to earlier/N."""

@@ -12,6 +12,8 @@ from recon.monitor.events import Measured
 from recon.training.schedule import Schedule, planned_steps
 from recon.training.trainer import Trainer
 
+_ENOUGH = 0.25  # of the planned steps; a time budget that leaves fewer has cut the run short
+
 
 def schedule_for(trainer: Trainer, deadline: float) -> Schedule:
     """`end_iter` steps at most. Without it, as many as fit the deadline, or else as the run was meant to have."""
@@ -21,7 +23,9 @@ def schedule_for(trainer: Trainer, deadline: float) -> Schedule:
     if deadline < math.inf:
         return Schedule(math.inf, deadline, progress)
     # `progress` is where the last step began. Keeping its pace also serves a run that was begun under a budget.
-    return Schedule(round((step - 1) / progress) if progress else planned_steps(settings, trainer.pool.covered_pixels))
+    if step and progress:
+        return Schedule(round((step - 1) / progress))
+    return Schedule(planned_steps(settings, trainer.pool.covered_pixels))
 
 
 def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
@@ -52,7 +56,10 @@ def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
         if done < 1 and not stop:
             _keep_track(session)
     if done == 1:
-        trainer.progress = 1.0
+        planned = planned_steps(settings, trainer.pool.covered_pixels)
+        is_cut_short = schedule.deadline < math.inf and trainer.step < _ENOUGH * planned
+        # Such a run is left at its place in the full schedule, from where it can go on.
+        trainer.progress = max(trainer.step - 1, 0) / planned if is_cut_short else 1.0
     return done == 1
 
 

@@ -17,6 +17,7 @@ def remesh(experiment: Experiment, device: torch.device, name: str | None) -> tu
     """A checkpoint's mesh, and where it went. It replaces mesh.ply only as the same surface, at least as fine."""
     folder, asked = experiment.folder, experiment.settings.mesh
     checkpoint = folder.load(device, name)
+    folder.adopt()
     model, step = checkpoint.model, checkpoint.training["step"]
     summary, recorded = folder.finished(), settings_from(folder.recorded()).mesh
     resolution, full = asked.resolution_for(model), recorded.resolution_for(model)

@@ -11,6 +11,7 @@ import trimesh
 from recon.capture.capture import Capture
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
+from recon.experiment.matching import as_trained
 from recon.experiment.outputs import write_validation
 from recon.monitor.events import Event, Listener, Meshed, Validated
 from recon.training.checkpoint import Checkpoint
@@ -70,7 +71,7 @@ class Session:
     def validate(self, views: Sequence[int]) -> dict[str, Comparison]:
         """By the photo's name. The first is shown to the listeners."""
         model, step, reduction = self.trainer.model, self.trainer.step, self.trainer.settings.validate_resolution_level
-        capture = self.experiment.as_trained(self.capture, model)
+        capture = as_trained(self.capture, model)
         comparisons = [compare(model, capture, view, reduction) for view in views]
         with dispensable("A validation image"):
             for view, comparison in zip(views, comparisons, strict=True):

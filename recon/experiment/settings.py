@@ -30,7 +30,7 @@ class GeneralSettings:
 
 @dataclass(frozen=True)
 class DatasetSettings(CaptureSettings):
-    data_dir: str = ""  # where the case is, with CASE_NAME for its name; the usual places are tried after it
+    data_dir: str = ""  # where the case is, with CASE_NAME for its name; tried first, unless --case is a path
     object_cameras_name: str = ""  # accepted from NeuS's confs, and unused: the bounds are render_cameras_name's
 
 

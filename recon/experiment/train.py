@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.finish import finish, leave_unfinished
 from recon.experiment.loop import schedule_for, take_steps
+from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
 from recon.experiment.settings import conf_text, differing
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals
@@ -65,36 +67,56 @@ def train(
 
 
 def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clock) -> Session:
-    """Nothing of an earlier run is moved until this one is ready to train."""
+    """Nothing of an earlier run is moved until this one is ready to train, or has loaded other input."""
     folder = experiment.folder
     with clock.stage("load"):
         resumed = folder.load(device, start.checkpoint) if start.checkpoint else None
         if start == Start(resume=True) and (resumed := folder.newest(device)) is None:
             log.info("%s holds no checkpoint to go on from, so training starts anew.", folder.root)
-        capture = _photos_to_train_on(experiment, resumed)
+        is_own = not start.checkpoint or folder.owns(start.checkpoint)
+        own = resumed if is_own else None
+        if own is not None:
+            _refuse_relabelling(experiment, own)
+        with folder.new_cache() if own is None and experiment.has_other_input() else nullcontext() as cache:
+            capture = _photos_to_train_on(experiment, resumed, cache)
+        fingerprint = experiment.fingerprint()
     session = _session(experiment, capture, resumed, device, clock)
-    is_own = not start.checkpoint or folder.owns(start.checkpoint)
-    if resumed is not None and is_own:
+    if own is not None:
         folder.set_aside_after(session.trainer.step)
     else:
         folder.set_aside_run()
+    write_bytes(folder.fingerprint, f"{fingerprint}\n".encode())
     write_bytes(folder.conf, conf_text(experiment.settings).encode(errors="replace"))
     if not is_own:
         session.save()
     return session
 
 
-def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None) -> Capture:
+def _refuse_relabelling(experiment: Experiment, resumed: Checkpoint) -> None:
+    """Settings that shape no step must not be recorded as the result's."""
+    step, end = resumed.training["step"], experiment.settings.train.end_iter
+    steps_remain = step < end if end is not None else step == 0 or resumed.training["progress"] < 1
+    if steps_remain or not experiment.folder.conf.is_file():
+        return
+    changed = experiment.changed_settings(("dataset", "train"))
+    if changed := [key for key in changed if key != "train.end_iter" or end != step]:
+        raise InputError(
+            f"The run in {experiment.folder.root} has no steps left, so another {', '.join(changed)} would have no "
+            f"effect. Give an --end_iter above {step}, or train again without --is_continue."
+        )
+
+
+def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cache: Path | None) -> Capture:
     if resumed is None:
-        return experiment.for_training(experiment.capture())
+        return experiment.for_training(experiment.capture(cache))
     trained = replace(experiment.settings, model=resumed.model.settings)
     if changed := differing(experiment.settings, trained, ("model",)):
         raise InputError(
             f"The checkpoint was trained with another {', '.join(changed)}. Repeat the run's --conf and --set, or "
             "train again without --is_continue."
         )
-    capture = experiment.capture()
-    views = experiment.trained_views(capture, resumed.model)
+    capture = experiment.capture(cache)
+    views = trained_views(capture, resumed.model)
     return capture if views == list(range(len(capture))) else capture.select(views)
 
 

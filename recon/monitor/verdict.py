@@ -47,6 +47,13 @@ class Agreement:
         )
 
 
+def budget_advice(steps: int) -> str:
+    return (
+        f"The time budget left {steps} training steps, far fewer than planned, so the mesh is rough. "
+        "Train on with --is_continue and no --time_budget."
+    )
+
+
 def advice(agreement: Agreement, coverage: Coverage | None, capture: Capture) -> list[str]:
     notes = []
     if len(capture) < _FEW_PHOTOS:

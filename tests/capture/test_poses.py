@@ -66,6 +66,15 @@ def test_the_sharpest_frame_of_each_stretch_is_taken(scene, tmp_path):
     assert [int(path.stem[-5:]) for path in chosen] == [2, 5, 14, 16]
 
 
+def test_a_users_own_frames_are_not_deleted(scene, tmp_path):
+    video = write_video(tmp_path / "clip.mp4", [cv2.imread(str(scene / "image/000.png"))] * 3)
+    (tmp_path / "frames").mkdir()
+    (own := tmp_path / "frames" / "frame_1.jpg").touch()
+    with pytest.raises(InputError, match="would replace its frame_1"):
+        extract_frames(video, 3, tmp_path)
+    assert own.exists()
+
+
 def test_a_videos_rotation_tag_is_applied(scene, tmp_path):
     frame = cv2.imread(str(scene / "image/000.png"))
     video = write_video(tmp_path / "clip.mp4", [frame] * 3)

@@ -55,7 +55,9 @@ def test_bad_flags_leave_nothing_behind(tiny, tmp_path, flags, said):
         ("--mode interpolate_0_12", "from 0 to 11"),
         ("--is_continue --ckpt_name ckpt_000007.pth", "ckpt_000030.pth, ckpt_000020.pth"),
         ("--is_continue --set model.sdf_network.d_hidden=8", "another model.sdf_network.d_hidden"),
-        ("--is_continue --set dataset.sphere_scale=1.2", "other photos, bounds"),
+        ("--is_continue --set dataset.sphere_scale=1.2 --end_iter 32", "other photos, bounds"),
+        ("--is_continue --set dataset.total_megapixels=0.05 --end_iter 32", "photo sizes"),
+        ("--is_continue --no_masks --seed 5", "no steps left, so another dataset.use_masks, train.seed"),
         ("--set train.hold_out=1", "no photo to train on"),
     ],
 )
@@ -75,10 +77,21 @@ def test_a_missing_or_unreadable_photo_or_mask_stops_the_run(tiny, tiny_case, tm
     assert not (tmp_path / "run" / "recording").exists()
 
 
-def test_the_photos_folder_is_never_written_to(tiny, tiny_case):
+@pytest.mark.parametrize("below", [".", "exp/run"])
+def test_the_photos_folder_is_never_written_to(tiny, tiny_case, below):
     before = sorted(tiny_case.rglob("*"))
-    assert tiny(tiny_case).status == 2
+    assert tiny(tiny_case / below).status == 2
     assert sorted(tiny_case.rglob("*")) == before
+
+
+@pytest.mark.parametrize("name", ["sparse/0/images.bin", "frames/frame_1.jpg", "cameras.png", "meshes/a.ply", "logs/a"])
+def test_a_folder_with_the_users_own_files_under_a_runs_names_is_left_alone(tiny, tmp_path, name):
+    (own := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    own.write_text("mine")
+    before = sorted(tmp_path.rglob("*"))
+    outcome = tiny(tmp_path)
+    assert outcome.status == 2 and "not a run's folder" in outcome.err
+    assert sorted(tmp_path.rglob("*")) == before and own.read_text() == "mine"
 
 
 def test_a_file_in_place_of_the_folder_is_named(tiny, tmp_path):

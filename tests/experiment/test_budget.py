@@ -50,6 +50,15 @@ def test_the_schedule_stretches_to_the_budget(tiny, now, tmp_path):
     assert 22 <= Folder(root).finished()["steps"] <= 25
 
 
+def test_a_run_that_the_budget_cut_short_says_so_and_can_be_trained_on(tiny, now, tmp_path, monkeypatch):
+    monkeypatch.setattr("recon.experiment.loop.planned_steps", lambda *_: 6)
+    monkeypatch.setattr(budget, "_MARGIN", 1e9)  # the finish needs all the time
+    root, flags = tmp_path / "run", ("--set", "train.end_iter=null")
+    assert "The time budget left 0 training steps" in tiny(root, *flags, "--time_budget", 1).out
+    outcome = tiny(root, *flags, "--is_continue")
+    assert outcome.status == 0 and "time budget" not in outcome.out and Folder(root).finished()["steps"] == 6
+
+
 def test_many_cases_share_the_budget(tiny, tiny_case, now, tmp_path):
     assert tiny(tmp_path, "--case", tiny_case, "absent", "--time_budget", 30).status == 2
     assert 12 <= Folder(tmp_path / tiny_case.name).finished()["steps"] <= 15

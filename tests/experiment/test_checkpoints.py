@@ -25,6 +25,7 @@ def test_a_checkpoint_of_each_format_gives_its_surface_and_trains_on(tiny_case, 
 
     checkpoint = load_checkpoint(path := STORED / f"format_{version}.pth")
     assert np.median(np.abs(checkpoint.model.world_distance(np.loadtxt(path.with_suffix(".txt"))))) < 0.01
+    Folder(tmp_path).adopt()
     Folder(tmp_path).save(checkpoint)
     model = dict(entries_of(checkpoint.model.settings, "model."))
     run = reconstruct(tiny_case, tmp_path, conf=CONF, settings=model | {"train.end_iter": 22}, resume=True)

@@ -108,12 +108,6 @@ def test_a_new_run_keeps_the_earlier_ones_results(tiny, run_folder, trained):
     assert [path.name for path in Folder(run_folder).checkpoints()] == ["ckpt_000002.pth"]
 
 
-def test_a_users_own_folders_are_not_taken_for_an_earlier_runs(tmp_path):
-    (tmp_path / "logs").mkdir()
-    Folder(tmp_path).set_aside_run()
-    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
-
-
 def test_going_on_from_an_older_checkpoint_keeps_the_later_ones_out_of_the_way(tiny, run_folder, trained):
     assert tiny(run_folder, "--ckpt_name", "ckpt_000020.pth", "--end_iter", 22).status == 0
     assert Folder(run_folder).load().training["step"] == 22
