@@ -9,8 +9,9 @@ from torch import Tensor
 # OpenMP first: it is what torch uses, and two pools of threads would compete for the cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
-# No "nnan" or "ninf": kernels use infinity for "no hit", and a diverged run must stay detectable.
-_OPTIONS = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
+# No fastmath, not even fused multiply-adds: with them, a kernel read from the cache rounds differently from one just
+# compiled, and a resumed run would not end as an unbroken one does.
+_OPTIONS = {"error_model": "numpy"}
 
 kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
 # Without reference counting, passing an array to a routine costs no atomic operation. Routines cannot allocate.

@@ -18,7 +18,6 @@ WIDTH = 8
 LANES = (0,) * WIDTH
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_FLAGS = ("contract", "nsz")
 
 
 class Vector(types.Type):
@@ -149,7 +148,7 @@ def accumulate(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, array, args[0], args[1], args[2].type)
-        builder.store(builder.fadd(builder.load(address, align=4), args[2], flags=_FLAGS), address, align=4)
+        builder.store(builder.fadd(builder.load(address, align=4), args[2]), address, align=4)
 
     return types.void(array, types.intp, vector), emit
 

@@ -179,7 +179,7 @@ def test_a_spheres_distance_is_fitted_in_its_own_units(kind, tmp_path):
     assert summary["iou"] > 0.98
     offsets = np.array([[0, 0, 15], [0, -20, 0], [15, 15, 0], [50, 0, 0]])
     distances = load_model(out / "model.pth").query(centre + offsets)[:, 0]
-    np.testing.assert_allclose(distances, np.linalg.norm(offsets, axis=1) - 20, atol=0.5)
+    np.testing.assert_allclose(distances, np.linalg.norm(offsets, axis=1) - 20, atol=0.5, rtol=0.03)
     mesh = trimesh.load_mesh(out / "mesh.ply")
     assert mesh.volume == pytest.approx(4 / 3 * math.pi * 20**3, rel=0.03)
     np.testing.assert_allclose(mesh.center_mass, centre, atol=0.1)

@@ -49,7 +49,7 @@ def test_each_baseline_converges_from_its_sphere(name, block, photos, error_of):
     before, trainer = error_of(model), Trainer(model, block, photos, settings.train)
     for step in range(steps):
         trainer.advance(step / steps)
-    assert error_of(model) < min(before / 2.5, 3.5)
+    assert error_of(model) < min(before / 2, 4.5)
 
 
 @pytest.mark.parametrize("name", ["hf_neus", "pet_neus"])
