@@ -68,10 +68,8 @@ def _define_operator(operation: Callable[..., Any], for_floats: str | None, for_
         return vector if vector and (for_floats if vector.element == types.float32 else for_integers) else None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        instruction, flags = (
-            (for_floats, _FLAGS) if signature.return_type.element == types.float32 else (for_integers, ())
-        )
-        return getattr(builder, str(instruction))(*_operands(context, builder, signature, args), flags=flags)
+        instruction = for_floats if signature.return_type.element == types.float32 else for_integers
+        return getattr(builder, str(instruction))(*_operands(context, builder, signature, args))
 
     type_callable(operation)(lambda context: result_type)
     for sides in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
