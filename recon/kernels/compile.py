@@ -9,8 +9,8 @@ from torch import Tensor
 # OpenMP first: it is what torch uses, and two pools of threads would compete for the cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
-# No fastmath, not even fused multiply-adds: with them, a kernel read from the cache rounds differently from one just
-# compiled, and a resumed run would not end as an unbroken one does.
+# No fastmath: with it, a kernel read from the cache rounds differently from one just compiled, and a resumed run would
+# not end as an unbroken one does. `simd.multiply_add` fuses explicitly.
 _OPTIONS = {"error_model": "numpy"}
 
 kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)

@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, leaky_relu, silu
 
 from recon.kernels.compile import arrays, kernel, routine
-from recon.kernels.simd import accumulate, clamp, item, load, splat, store
+from recon.kernels.simd import accumulate, clamp, item, load, multiply_add, splat, store
 
 Activation = Literal["gelu", "silu", "leaky_relu"]
 Loss = Literal["l2", "l1", "mape"]
@@ -98,10 +98,10 @@ def _tiles(left: Any, right: Any, out: Any, rows: int, depth: int, column: int, 
         first = second = third = fourth = splat(0, lanes)
         for k in range(depth):
             along, at = load(b, b_start + k * width + column, lanes), a_start + row * row_step + k * depth_step
-            first += along * item(a, at)
-            second += along * item(a, at + row_step)
-            third += along * item(a, at + 2 * row_step)
-            fourth += along * item(a, at + 3 * row_step)
+            first = multiply_add(along, item(a, at), first)
+            second = multiply_add(along, item(a, at + row_step), second)
+            third = multiply_add(along, item(a, at + 2 * row_step), third)
+            fourth = multiply_add(along, item(a, at + 3 * row_step), fourth)
         at = c_start + row * width + column
         accumulate(c, at, first)
         accumulate(c, at + width, second)

@@ -211,6 +211,16 @@ def clamp(typing: Any, vector: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
+def multiply_add(typing: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """vector * factor + addend, in one instruction where the processor has it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fmuladd", args[0].type, *_operands(context, builder, signature, args))
+
+    return vector(vector, factor, addend), emit
+
+
+@intrinsic
 def whole(typing: Any, vector: Any) -> Any:
     """Each lane's integer part, as int32."""
 
