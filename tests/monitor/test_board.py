@@ -38,7 +38,7 @@ def test_tensorboard_shows_the_run(browser, trained):
             page.set_default_timeout(120_000)
             page.route(lambda url: not url.startswith(address), lambda route: route.abort())
             page.goto(f"{address}#mesh")
-            page.locator("tf-mesh-loader canvas").wait_for()
+            page.locator("tf-mesh-loader canvas").first.wait_for()
             page.goto(f"{address}#images")
             page.locator("tf-image-loader img").first.wait_for()
             page.close()
