@@ -162,8 +162,8 @@ def estimate_depth(
     beyond = 1 if capture.masks is not None else 6
     coarser = None
     for level, rounds in zip(range(photos.stereo_level + 1, -1, -1), _ROUNDS, strict=False):
-        stride, began = 2 ** (level + 1), time.monotonic()
-        search = _Search(photos, rig(), _wanted_cells(capture, rig(), stride), stride, level)
+        stride, began, poses = 2 ** (level + 1), time.monotonic(), rig()
+        search = _Search(photos, poses, _wanted_cells(capture, poses, stride), stride, level)
         if coarser is not None:
             views, rows, columns = search.cells.T
             planes = coarser.dense(coarser.planes)[views, rows // 2, columns // 2]

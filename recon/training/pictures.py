@@ -57,9 +57,9 @@ def draw(model: Model, camera: Cameras) -> Picture:
 
 def compare(model: Model, capture: Capture, view: int, reduction: int = 1) -> Comparison:
     """A photo at 1 / `reduction` of its size. The render takes the gain in each channel that fits the photo best."""
-    camera = capture.cameras.select([view])
-    camera = camera.resized(1 / min(reduction, int(camera.sizes.min())))
-    reduction, (width, height) = min(reduction, int(capture.cameras.sizes[view].min())), camera.sizes[0]
+    reduction = min(reduction, int(capture.cameras.sizes[view].min()))
+    camera = capture.cameras.select([view]).resized(1 / reduction)
+    width, height = camera.sizes[0]
 
     def reduced(image: np.ndarray) -> np.ndarray:
         return cv2.resize(
