@@ -176,7 +176,7 @@ class Bench:
 
     def _nanoseconds(self, name: str) -> list[float]:
         """A point: to fit here, to fit on grid_sample, and to decode on each. Each is the best of five."""
-        signal, generator, steps = _signal(self.images[-1]), torch.Generator(), 30
+        signal, generator, steps = _signal(self.images[-1]), torch.Generator(), 100
         ours = FittedModel(conf(name), signal.domain)
         theirs, batch = GridSampleModel(ours), ours.settings.batch_size
         optimiser = torch.optim.Adam(theirs.parameters(), fused=True)
@@ -213,7 +213,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; all by default")
     parser.add_argument(
-        "--steps", type=int, default=5000, help="of each fit; the default takes about an hour of one core"
+        "--steps", type=int, default=7000, help="of each fit; the default takes about an hour of one core"
     )
     parser.add_argument("--images", nargs="+", metavar="NAME", help="of kodak/; parts that need one take the last")
     parser.add_argument("--meshes", nargs="+", metavar="NAME", help="of meshes/")

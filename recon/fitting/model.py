@@ -19,7 +19,7 @@ from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.kernels.mlp import Loss, MlpPlan, mlp, mlp_loss
 
 FORMAT_VERSION = 1
-_CHUNK = 4096  # points whose features still fit the processor's cache
+_CHUNK = 8192  # points whose features still fit the processor's cache
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,10 @@ def map_tensors(value: Any, convert: Callable[[Any], Any], kinds: Any = Tensor) 
 
 def launch(loop: Any, each: Callable[..., None], count: int, device: torch.device, *arguments: Any) -> None:
     """Call `loop`, or `each` in `count` threads. Outputs must be contiguous, and NumPy arrays must never change."""
-    arguments = map_tensors(arguments, lambda tensor: tensor.detach().contiguous())
     if device not in gpus:
-        loop(*map_tensors(arguments, Tensor.numpy))
+        loop(*map_tensors(arguments, lambda tensor: tensor.detach().contiguous().numpy()))
     elif count:
+        arguments = map_tensors(arguments, lambda tensor: tensor.detach().contiguous())
         _run_threads(loop, each, count, device, map_tensors(arguments, lambda array: _upload(array, device), ndarray))
 
 

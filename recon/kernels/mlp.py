@@ -92,45 +92,48 @@ class _Network(NamedTuple):
 
 
 @routine
-def _tiles(left: Any, right: Any, out: Any, rows: int, depth: int, column: int, lanes: Any) -> None:
-    (a, a_start, row_step, depth_step), (b, b_start, width), (c, c_start) = left, right, out
+def _tiles(left: Any, right: Any, base: Any, out: Any, rows: int, depth: int, column: int, lanes: Any) -> None:
+    (a, a_start, row_step, depth_step), (b, b_start, width), (c, c_start, c_step) = left, right, base
     for row in range(0, rows, 4):
-        first = second = third = fourth = splat(0, lanes)
+        at = c_start + row * c_step + column
+        first, second = load(c, at, lanes), load(c, at + c_step, lanes)
+        third, fourth = load(c, at + 2 * c_step, lanes), load(c, at + 3 * c_step, lanes)
         for k in range(depth):
             along, at = load(b, b_start + k * width + column, lanes), a_start + row * row_step + k * depth_step
             first = multiply_add(along, item(a, at), first)
             second = multiply_add(along, item(a, at + row_step), second)
             third = multiply_add(along, item(a, at + 2 * row_step), third)
             fourth = multiply_add(along, item(a, at + 3 * row_step), fourth)
-        at = c_start + row * width + column
-        accumulate(c, at, first)
-        accumulate(c, at + width, second)
-        accumulate(c, at + 2 * width, third)
-        accumulate(c, at + 3 * width, fourth)
+        at = out[1] + row * width + column
+        store(out[0], at, first)
+        store(out[0], at + width, second)
+        store(out[0], at + 2 * width, third)
+        store(out[0], at + 3 * width, fourth)
 
 
 @routine
-def _add_product(left: Any, right: Any, out: Any, rows: int, depth: int) -> None:
-    """out += left @ right, for `rows` rounded up to four.
+def _product(left: Any, right: Any, base: Any, out: Any, rows: int, depth: int) -> None:
+    """out = base + left @ right, for `rows` rounded up to four.
 
-    `left` is (array, start, step between rows, step along a row), `right` (array, start, width), `out` (array, start).
+    Each is an array and a start. Then `left` has its steps between rows and along one, `right` its width, and `base`
+    its step between rows.
     """
     wide = right[2] - right[2] % len(_WIDE)
     for column in range(0, wide, len(_WIDE)):
-        _tiles(left, right, out, rows, depth, column, _WIDE)
+        _tiles(left, right, base, out, rows, depth, column, _WIDE)
     for column in range(wide, right[2], _PAD):
-        _tiles(left, right, out, rows, depth, column, _NARROW)
+        _tiles(left, right, base, out, rows, depth, column, _NARROW)
 
 
 @routine
 def _sigmoid(x: Any) -> Any:
-    """exp(-x) is the series of exp(-x / 32), squared five times."""
-    small, power = clamp(x, -20, 20) * (-1 / 32), splat(1, _NARROW)
-    for order in range(7, 0, -1):
-        power = 1 + power * (small * (1 / order))
-    for _ in range(5):
+    """exp(-x) is the series of exp(-x / 32), squared five times. It is inexact only where the sigmoid is flat."""
+    x, power = clamp(x, -20, 20), splat(-(32.0**-5) / 120, _WIDE)
+    for coefficient in (32.0**-4 / 24, -(32.0**-3) / 6, 32.0**-2 / 2, -1 / 32, 1.0):
+        power = multiply_add(power, x, coefficient)
+    for _ in range(4):
         power *= power
-    return 1 / (1 + power)
+    return 1 / multiply_add(power, power, 1)
 
 
 @routine
@@ -138,16 +141,16 @@ def _activate(activation: int, values: ndarray, slopes: ndarray, start: int, end
     # GELU's tanh form and SiLU are both x sigmoid(a x + b x^3).
     a = float32(math.sqrt(8 / math.pi) if activation == _GELU else 1)
     b = a * float32(0.044715 if activation == _GELU else 0)
-    for at in range(start, end, _PAD):
-        x = load(values, at, _NARROW)
+    for at in range(start, end, len(_WIDE)):
+        x = load(values, at, _WIDE)
         if activation == _LEAKY:
             gate = slope = clamp(x * 1e30, _LEAK, 1)
         else:
-            cubic = x * x * b
-            gate = _sigmoid(x * (a + cubic))
-            slope = gate + x * gate * (1 - gate) * (a + 3 * cubic)
+            gate = _sigmoid(x * multiply_add(x * x, b, a))
+            slope = multiply_add(x * gate * (1 - gate), multiply_add(x * x, 3 * b, a), gate)
         store(values, at, x * gate)
-        store(slopes, at, slope)
+        if len(slopes):
+            store(slopes, at, slope)
 
 
 @routine
@@ -162,15 +165,15 @@ def _copy(source: ndarray, start: int, step: int, target: ndarray, at: int, stri
 
 @routine
 def _forward(network: _Network, inputs: ndarray, first: int, count: int, values: ndarray, slopes: ndarray) -> int:
-    """Runs one block, and says where in `values` its outputs are."""
+    """Runs one block, and says where in `values` its outputs are. `slopes` is empty if they are not wanted."""
     layers, activation, weights = network
     _copy(inputs, first * layers[0, 0], layers[0, 0], values, 0, layers[0, 2], count, layers[0, 0])
     after = 0
     for layer in range(len(layers)):
         size, _, rows, columns, start, before = layers[layer]
         after = before + rows * _BLOCK
-        _copy(weights, start + rows * columns, 0, values, after, columns, _BLOCK, columns)
-        _add_product((values, before, rows, 1), (weights, start, columns), (values, after), count, size)
+        bias = weights, start + rows * columns, 0
+        _product((values, before, rows, 1), (weights, start, columns), bias, (values, after), count, size)
         if layer < len(layers) - 1:
             _activate(activation, values, slopes, after, after + count * columns)
     return after
@@ -199,15 +202,15 @@ def _backward(network: _Network, turned: ndarray, count: int, work: Any, gradien
     for layer in range(len(network.layers) - 1, -1, -1):
         size, outputs, rows, columns, start, before = network.layers[layer]
         after = before + rows * _BLOCK
-        _add_product((values, before, 1, rows), (slopes, after, columns), (gradient, start), size, count)
+        so_far = gradient, start, columns
+        _product((values, before, 1, rows), (slopes, after, columns), so_far, (gradient, start), size, count)
         for column in range(0, columns, _PAD):
             total = splat(0, _NARROW)
             for point in range(count):
                 total += load(slopes, after + point * columns + column, _NARROW)
             accumulate(gradient, start + rows * columns + column, total)
-        for at in range(before, after, _PAD):
-            store(values, at, splat(0, _NARROW))
-        _add_product((slopes, after, columns, 1), (turned, start, rows), (values, before), count, outputs)
+        zeros = slopes, 0, 0  # the inputs have no slopes
+        _product((slopes, after, columns, 1), (turned, start, rows), zeros, (values, before), count, outputs)
         for at in range(before, after if layer else before, _PAD):
             store(slopes, at, load(slopes, at, _NARROW) * load(values, at, _NARROW))
 
@@ -228,7 +231,7 @@ def _share(network: _Network, loss: int, data: Any, work: Any, turned: ndarray, 
         _turn(network, turned)
     for first in range(thread * _BLOCK, len(inputs), threads * _BLOCK):
         count, at, width = min(_BLOCK, len(inputs) - first), 0, layers[0, 2]
-        outputs = _forward(network, inputs, first, count, work[0], work[1])
+        outputs = _forward(network, inputs, first, count, work[0], work[1][: len(work[1]) * (len(targets) > 0)])
         if len(targets):
             total += _compare(loss, targets, first, count, outputs, layers[-1, 3], work)
             _backward(network, turned, count, work, gradient)
