@@ -42,6 +42,9 @@ class Encoder(nn.Module):
         self.plan = plan_encoder(settings, extent, smooth)
         tables = enumerate(self.plan.tables)
         self.bands = nn.ModuleList(_Band(table, settings.window(band), settings.heads) for band, table in tables)
+        if settings.bands_shared:
+            for band in self.bands[1:]:
+                band.table = self.bands[0].table
 
     @property
     def plain_columns(self) -> slice:

@@ -12,6 +12,7 @@ class EncoderSettings:
     resolutions: tuple[int, ...] = (32, 64, 128, 384)  # one a band, coarse to fine; along the longest side
     attention: bool = True  # self-attention inside windows of the tables
     windows: tuple[int, ...] = (16, 8, 4, 0)  # each band's attention window, or one for all; 0 for none
+    bands_shared: bool = False  # every band filters the same table, as in PET-NeuS; false gives each its own
     heads: int = 2  # of attention
     peps: bool = True  # read the tables at PEPS's projected points too
     peps_levels: tuple[int, ...] = (0, 3, 3, 0)  # each band's L, or one for all

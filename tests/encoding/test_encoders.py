@@ -149,6 +149,19 @@ def test_attention_mixes_a_window_and_nothing_else(extent, resolution):
     assert torch.equal(band(attend=False), band(attend=True))
 
 
+def test_a_shared_table_gets_the_sum_of_its_bands_gradients():
+    bands = {"resolutions": (4, 4, 4), "attention": True, "windows": (4, 2, 0), "modulation": True}
+    shared, apart = _encoder(**bands, bands_shared=True), _encoder(**bands)
+    for band in shared.bands[:2]:
+        band.attention.output.weight.data.normal_()
+    apart.load_state_dict(shared.state_dict())
+    shared.bands[0].table.grad = torch.zeros_like(shared.bands[0].table)  # as under the optimiser
+    for encoder in (shared, apart):
+        encoder(_points(), attend=True)[0].square().sum().backward()
+    assert len(list(apart.parameters())) - len(list(shared.parameters())) == 2
+    torch.testing.assert_close(shared.bands[2].table.grad, sum(band.table.grad for band in apart.bands))
+
+
 @pytest.mark.parametrize(
     ("changes", "extent", "cause"),
     [
@@ -160,6 +173,8 @@ def test_attention_mixes_a_window_and_nothing_else(extent, resolution):
         ({"kind": "octree"}, CUBE, "Choose from"),
         ({"resolutions": (512,)}, CUBE, "weights"),
         ({"attention": True, "windows": (3,)}, CUBE, "divide"),
+        ({"bands_shared": True, "resolutions": (4, 4)}, CUBE, "all but one"),
+        ({"bands_shared": True, "resolutions": (4, 8), "attention": True, "windows": (2,)}, CUBE, "one size"),
         ({"attention": True, "windows": (2,), "heads": 3}, CUBE, "heads"),
         ({"peps": True, "peps_levels": (1, 2)}, CUBE, "peps_levels"),
     ],
