@@ -68,16 +68,11 @@ class NearSurface:
         aside = torch.randn(points.shape, generator=self.generator, device=points.device) * pixel
         return torch.cat([points + aside, points - aside])
 
-    def __call__(self, batch: Batch, step: int, progress: float) -> Evaluation:
-        return self.evaluate(batch, self.prepare(step, progress))
-
-    def prepare(self, step: int, progress: float) -> bool:
-        """Everything that differs from step to step. Returns whether this one computes attention anew."""
+    def prepare(self, step: int, progress: float) -> None:
         self.shell.refresh(self.field, step % _SHELL_STEPS, _SHELL_STEPS)
         self.model.sharpness = 1 / (self.model.rig.footprint * blur(self.settings, progress))
         self.sharpness.set(self.model.sharpness)
         self.patch_loss.prepare(progress)
-        return step % self.settings.attention_freq == 0
 
     def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
         """Off the CPU this is the same work every time, and never waits, so that a CUDA graph can replay it."""

@@ -24,7 +24,11 @@ class Objective(Protocol):
 
     def groups(self) -> Groups: ...
 
-    def __call__(self, batch: Batch, step: int, progress: float) -> Evaluation: ...
+    def prepare(self, step: int, progress: float) -> None:
+        """Everything that differs from step to step."""
+
+    def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
+        """With `attend`, attention is computed anew."""
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ class Published:
     def __init__(self, model: Model, capture: Capture, settings: TrainSettings, generator: torch.Generator) -> None:
         assert isinstance(model.field, DeepSdf) and isinstance(model.sampler, WholeRays)
         self.model, self.field, self.sampler = model, model.field, model.sampler
-        self.settings, self.generator = settings, generator
+        self.settings, self.generator, self.annealed = settings, generator, 0.0
         self.pool = PixelPool(capture, model.rig.given(), _CELL)
 
     def groups(self) -> Groups:
@@ -32,13 +32,15 @@ class Published:
             "networks": (self.settings.learning_rate, networks),
         }
 
-    def __call__(self, batch: Batch, step: int, progress: float) -> Evaluation:
-        settings, rays = self.settings, self.model.rig.given().rays(batch.views, batch.pixels)
+    def prepare(self, step: int, progress: float) -> None:
         self.field.progress.fill_(progress)
+        self.annealed = annealing(self.settings, step, progress)
+
+    def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
+        settings, rays = self.settings, self.model.rig.given().rays(batch.views, batch.pixels)
         draws = torch.rand(len(batch.views), 1, generator=self.generator, device=batch.views.device)
-        shifts, attend = (draws - 0.5) * self.sampler.settings.perturb, step % settings.attention_freq == 0
-        annealed = annealing(settings, step, progress)
-        rendering, gradients = self.sampler(self.field, self.model.colours, rays, shifts, annealed, attend)
+        shifts = (draws - 0.5) * self.sampler.settings.perturb
+        rendering, gradients = self.sampler(self.field, self.model.colours, rays, shifts, self.annealed, attend)
         errors = rendering.colour + settings.use_white_bkgd * (1 - rendering.opacity[:, None]) - batch.colours
         masks = batch.masks if settings.mask_weight else None
         counts = torch.ones_like(rendering.opacity) if masks is None else masks

@@ -1,6 +1,5 @@
 """One step of training."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,8 @@ from recon.kernels.launch import gpus
 from recon.stereo.photos import PHOTO_SIZE, GreyPhotos
 from recon.training.model import Model
 from recon.training.near_surface import NearSurface
-from recon.training.objective import Evaluation, Objective, Statistics
+from recon.training.objective import Objective, Statistics
 from recon.training.optimiser import Optimiser
-from recon.training.pixels import Batch
 from recon.training.published import Published
 from recon.training.schedule import learning_factor
 from recon.training.settings import TrainSettings
@@ -37,7 +35,7 @@ class Trainer:
             if model.settings.published
             else NearSurface(model, capture, photos, settings, self.generator)
         )
-        self._replay = Replayer(self.generator) if model.device in replaying else None
+        self._replay = Replayer(self.generator) if model.device in replaying and not model.settings.published else None
         self.pool, groups = self.objective.pool, self.objective.groups()
         self.optimiser = Optimiser({name: parameters for name, (_, parameters) in groups.items()})
         self.rates = {name: rate for name, (rate, _) in groups.items()}
@@ -58,16 +56,14 @@ class Trainer:
     def advance(self, progress: float) -> Statistics:
         """Take a step, `progress` of the way through the schedules. The next step may overwrite the result."""
         self._factor.set(learning_factor(self.settings, self.step, progress))
-        if self._replay is not None and isinstance(self.objective, NearSurface):
-            attend = self.objective.prepare(self.step, progress)
-            statistics = self._replay(attend, partial(self._learn, partial(self.objective.evaluate, attend=attend)))
-        else:
-            statistics = self._learn(partial(self.objective, step=self.step, progress=progress))
+        self.objective.prepare(self.step, progress)
+        learn = partial(self._learn, attend := self.step % self.settings.attention_freq == 0)
+        statistics = learn() if self._replay is None else self._replay(attend, learn)
         self.step, self.progress = self.step + 1, progress
         return statistics
 
-    def _learn(self, evaluate: Callable[[Batch], Evaluation]) -> Statistics:
-        losses, statistics, hits = evaluate(self.pool.draw(self.batch_size, self.generator))
+    def _learn(self, attend: bool) -> Statistics:
+        losses, statistics, hits = self.objective.evaluate(self.pool.draw(self.batch_size, self.generator), attend)
         total = torch.stack([self.weights[name] * loss for name, loss in losses.items()]).sum()
         total.backward()
         self.optimiser.step({name: rate * self._factor.value for name, rate in self.rates.items()})

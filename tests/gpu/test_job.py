@@ -106,7 +106,8 @@ def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, save
         objective.shell.picks = objective.shell.nodes
         objective.shell.refresh = lambda *_: None
         trainer.generator.manual_seed(0)
-        losses, statistics, hits = objective(Batch(*(x if x is None else x.to(device) for x in batch)), 0, 0.5)
+        objective.prepare(0, 0.5)
+        losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)), True)
         sum(losses.values()).backward()
         gradients = {name: weights.grad for name, weights in model.named_parameters()}
         results.append({name: x.detach().cpu() for name, x in (losses | statistics | gradients).items()})
