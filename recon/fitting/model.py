@@ -1,6 +1,5 @@
 """A fitted signal: an encoder and a small decoder, and the file that holds them."""
 
-import io
 import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,9 +13,9 @@ from torch import Tensor, nn
 
 from recon.encoding.encoder import Encoder
 from recon.errors import InputError
-from recon.files import write_bytes
 from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.kernels.mlp import Loss, MlpPlan, mlp, mlp_loss
+from recon.training.archive import read_archive, write_archive
 
 FORMAT_VERSION = 1
 _CHUNK = 8192  # points whose features still fit the processor's cache
@@ -90,7 +89,7 @@ class FittedModel(nn.Module):
 
 def save_model(model: FittedModel, path: Path) -> None:
     """The tables are stored in half precision, with attention applied once and for all."""
-    settings = replace(model.settings, encoder=replace(model.settings.encoder, attention=False))
+    settings = replace(model.settings, encoder=replace(model.settings.encoder, attention=False, bands_shared=False))
     weights = {f"encoder.bands.{at}.table": band(attend=True).half() for at, band in enumerate(model.encoder.bands)}
     stored = {
         "fit_version": FORMAT_VERSION,
@@ -101,14 +100,13 @@ def save_model(model: FittedModel, path: Path) -> None:
             name: own.detach().to("cpu", copy=True) for name, own in {**weights, "decoder": model.decoder}.items()
         },
     }
-    torch.save(stored, content := io.BytesIO())
-    write_bytes(path, content.getvalue())
+    write_archive(stored, path)
 
 
 def load_model(path: Path | str, device: torch.device | str = "cpu") -> FittedModel:
     """Reads a fit's model.pth, without running any code from it."""
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
+        stored = read_archive(path)
         if stored["fit_version"] != FORMAT_VERSION:
             raise ValueError(f"it has format {stored['fit_version']}, and this recon reads {FORMAT_VERSION}")
         settings, domain = TypeAdapter(tuple[FitSettings, Domain]).validate_python(
@@ -116,7 +114,7 @@ def load_model(path: Path | str, device: torch.device | str = "cpu") -> FittedMo
         )
         model = FittedModel(settings, domain)
         model.load_state_dict(stored["weights"])
-    except Exception as error:  # Damaged bytes raise errors of a dozen types.
+    except Exception as error:
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
         raise InputError(f"{path} is not a fitted model ({cause}). Give the model.pth of --mode fit.") from error
     return model.to(device)

@@ -19,9 +19,14 @@ from recon.fitting.train import Signal, train
 from recon.training.schedule import Schedule
 
 
-def read_signal(source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf) -> Signal:
+def check_places(source: Path, folder: Path) -> None:
     if not source.exists():
         raise InputError(f"{source} does not exist. Give an image, a folder of textures or a mesh.")
+    if folder.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"The results in {folder} would be mixed with the input {source}. Choose another folder.")
+
+
+def read_signal(source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf) -> Signal:
     if source.is_dir() or source.suffix.lower() in MAP_SUFFIXES:
         return Images(source)
     if source.suffix.lower() not in MESH_SUFFIXES:
@@ -32,21 +37,22 @@ def read_signal(source: Path, settings: FitSettings, seed: int = 0, deadline: fl
 
 
 def fit(
-    source: Path,
+    source: Path | str,
     settings: FitSettings,
-    folder: Path,
+    folder: Path | str,
     device: torch.device | str = "cpu",
     *,
     steps: int | None = None,
     seed: int = 0,
     deadline: float = math.inf,
+    stop: object = False,
 ) -> dict[str, Any]:
     """Writes model.pth, what it decodes to, and summary.json, which is also returned.
 
     `deadline` is a `time.monotonic()`. Without `steps`, training stretches to it, or else takes `settings.end_iter`.
+    It ends early once `stop` is true.
     """
-    if folder.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(folder.resolve()):
-        raise InputError(f"The results in {folder} would be mixed with the input {source}. Choose another folder.")
+    check_places(source := Path(source), folder := Path(folder))
     began = time.monotonic()
     signal = read_signal(source, settings, seed, began + (deadline - began) / 3)
     with torch.random.fork_rng(devices=[]):
@@ -58,8 +64,10 @@ def fit(
     read = time.monotonic()
     if steps is None and deadline == math.inf:
         steps = settings.end_iter
-    stop = deadline - min(signal.finishing_seconds, max(0, deadline - read) * 3 / 4)
-    taken = train(model, signal, Schedule(math.inf if steps is None else steps, stop, began=read), seed)
+    end = deadline - min(signal.finishing_seconds, max(0, deadline - read) * 3 / 4)
+    taken = train(model, signal, Schedule(math.inf if steps is None else steps, end, began=read), seed, stop)
+    if (stopped := bool(stop)) and not taken:
+        raise KeyboardInterrupt
     if not taken and steps != 0:
         raise ReconstructionError("Reading the input and compiling took the whole time budget. Give more time.")
     trained = time.monotonic()
@@ -68,6 +76,7 @@ def fit(
     summary = signal.finish(load_model(path, device), folder) | {
         "input": str(source),
         "steps": taken,
+        "cut_short": stopped,
         "samples": taken * settings.batch_size,
         "parameters": model.parameter_count,
         "model_bytes": path.stat().st_size,

@@ -29,15 +29,15 @@ class Signal(Protocol):
         """Writes what the model decodes to, and scores it."""
 
 
-def train(model: FittedModel, signal: Signal, schedule: Schedule, seed: int = 0) -> int:
-    """Returns the number of steps taken."""
+def train(model: FittedModel, signal: Signal, schedule: Schedule, seed: int = 0, stop: object = False) -> int:
+    """Returns the number of steps taken. It ends early once `stop` is true."""
     settings, generator, step = model.settings, torch.Generator().manual_seed(seed), 0
     tables = [weights for name, weights in model.named_parameters() if name.endswith(".table")]
     networks = [weights for name, weights in model.named_parameters() if not name.endswith(".table")]
     optimiser = Optimiser({"tables": tables, "networks": networks})
     shape = "Fitting {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
     with tqdm(total=1.0, bar_format=shape, disable=None, leave=False) as bar:
-        while (progress := schedule.progress(step)) < 1:
+        while (progress := schedule.progress(step)) < 1 and not stop:
             points, targets = (own.to(model.decoder.device) for own in signal.draw(settings.batch_size, generator))
             model.loss(points, targets, settings.loss or signal.loss).backward()
             step += 1

@@ -1,7 +1,6 @@
-"""Checkpoints: plain tensors, numbers and text, which load without running any code."""
+"""Checkpoints: a model, and what training needs to go on."""
 
 import pickle
-import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ from pydantic import TypeAdapter
 
 from recon.errors import InputError
 from recon.fields.volume import Volume
-from recon.files import atomic_path
 from recon.geometry.rig import Rig
+from recon.training.archive import read_archive, write_archive
 from recon.training.model import Frame, Model, ModelSettings
 
 FORMAT_VERSION = 1
@@ -45,12 +44,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "training": checkpoint.training,
         "history": checkpoint.history,
     }
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        try:
-            torch.save(stored, file)
-        except RuntimeError as error:
-            # After a failed write torch fails again, in closing the archive, which hides the cause.
-            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+    write_archive(stored, path)
 
 
 def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoint:
@@ -70,14 +64,10 @@ def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoin
 
 def _read(path: Path) -> Any:
     try:
-        # torch.load does not verify the archive's checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile("a checksum is wrong")
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return read_archive(path)
     except MemoryError:
         raise
-    except Exception as error:  # Damaged bytes raise errors of a dozen types.
+    except Exception as error:
         cause = "it holds more than tensors" if isinstance(error, pickle.UnpicklingError) else error
         raise DamagedCheckpointError(f"{path} is not a whole checkpoint ({cause}). Use another.") from error
 

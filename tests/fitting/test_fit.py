@@ -2,8 +2,10 @@
 
 import json
 import math
+import signal
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,17 +13,19 @@ import torch
 import trimesh
 from PIL import ExifTags, Image
 
+from recon.cli.main import main
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.confs import PACKAGED, read_conf
 from recon.experiment.settings import settings_from
 from recon.fitting.images import Images
-from recon.fitting.model import Domain, FittedModel, encoder_settings, load_model, save_model
+from recon.fitting.model import FORMAT_VERSION, Domain, FittedModel, encoder_settings, load_model, save_model
 from recon.fitting.run import fit
 from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.fitting.shape import occupancy
 from recon.metrics.geometry import Geometry
 from recon.metrics.images import psnr
+from recon.training.optimiser import Optimiser
 
 SMALL = FitSettings(
     FitEncoderSettings(features=8, resolutions=(12,)),
@@ -107,6 +111,37 @@ def test_training_stretches_to_a_deadline(image, tmp_path, monkeypatch):
     assert 10 < summary["steps"] < 60
     with pytest.raises(ReconstructionError, match="time"):
         fit(image, SMALL, tmp_path / "out", deadline=time.monotonic() - 1)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_stored_model_of_each_format_gives_its_picture(version):
+    """Each is a fit of `_picture()`. The files of released formats are never written again."""
+    model = load_model(Path(__file__).with_name("models") / f"format_{version}.pth")
+    assert psnr(model.query(np.stack(_centres(48, 32), -1)), np.asarray(_picture())) > 32
+
+
+def test_a_damaged_model_is_refused(tmp_path):
+    content = bytearray((Path(__file__).with_name("models") / f"format_{FORMAT_VERSION}.pth").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "model.pth").write_bytes(content)
+    with pytest.raises(InputError, match="checksum"):
+        load_model(tmp_path / "model.pth")
+
+
+def test_ctrl_c_keeps_the_model_so_far(image, tmp_path, monkeypatch, capsys):
+    steps, step = iter(range(1, 10**6)), Optimiser.step
+
+    def interrupted(*arguments):
+        step(*arguments)
+        if next(steps) == 3:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Optimiser, "step", interrupted)
+    assert main(["--mode=fit", f"--input={image}", f"--base_exp_dir={tmp_path / 'out'}", "--device=cpu"]) == 1
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    assert (summary["steps"], summary["cut_short"]) == (3, True)
+    assert load_model(tmp_path / "out/model.pth").domain.extent == (48, 32)
+    assert "--is_continue" not in "".join(capsys.readouterr())
 
 
 def test_the_file_holds_what_attention_made_of_the_tables(tmp_path):
