@@ -23,7 +23,7 @@ from recon.scenes.catalogue import SCENES
 
 Rows = Iterator[tuple[object, ...]]
 _SURFACE = ("Chamfer, mm", "Normals", "Stray")
-_EQUAL_SECONDS = 50
+_EQUAL_SECONDS = 120
 
 
 def _set(**values: object) -> list[str]:
@@ -81,9 +81,10 @@ class Bench:
                 budget = "--time_budget", _EQUAL_SECONDS, "--mesh_resolution", 320
                 run = self.run("armadillo", f"equal {name}", *budget, *flags)
                 size = f"{run.summary['sdf_parameters'] / 1e6:.2f} M"
-                yield name, size, run.summary["steps"], *self.surface("armadillo", run)
+                times = f"{run.cost.seconds:.0f}", f"{run.summary['seconds'].get('train', 0):.0f}"
+                yield name, size, *times, run.summary["steps"], *self.surface("armadillo", run)
 
-        print_table(("Variant", "SDF parameters", "Steps", *_SURFACE), rows())
+        print_table(("Variant", "SDF parameters", "Seconds", "Training, s", "Steps", *_SURFACE), rows())
 
     def ablation(self) -> None:
         small = _set(resolutions=[16, 32, 48, 64], peps_levels=[0, 0, 3, 3])
@@ -110,8 +111,8 @@ class Bench:
 
     def baselines(self) -> None:
         confs = "neus", "volsdf", "hf_neus", "triplane", "pet_neus"
-        # Their usual batches, meshes and images would leave no time to train.
-        light = "--set=train.batch_size=64", "--set=train.validate_resolution_level=64", "--mesh_resolution=64"
+        # Their usual batches would allow a few steps at most, and a fine mesh none.
+        light = "--set=train.batch_size=32", "--mesh_resolution=96"
         # The published warm-up is longer than these runs; without it the first steps remove the sphere.
         self._at_equal_time({conf: ["--conf", conf, *light, "--set=train.warm_up=1"] for conf in confs})
 

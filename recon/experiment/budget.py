@@ -17,8 +17,8 @@ from recon.training.pictures import draw
 
 SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
 
-_TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_PIXELS = 128, 64, 1500
-_MESH_SHARE, _PRINT_SHARE = 0.15, 0.2  # the most of the time left that each may take
+_TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_SAMPLES, _LEAST_PIXELS = 128, 64, 3000, 64
+_MESH_SHARE, _PRINT_SHARE, _PICTURE_SHARE = 0.15, 0.2, 0.1  # the most of the time left that each may take
 # Work that does not ask the field has a price in faces of a plain ball's mesh.
 _FIXED_FACES = 2_400_000  # the report's page and the interpreter's exit
 _FACES_A_WEIGHT = 0.07  # the last checkpoint
@@ -29,6 +29,7 @@ _MARGIN = 1.15
 @dataclass(frozen=True)
 class Plan:
     mesh: MeshSettings
+    reduction: int  # how many times smaller than the photos the validation images are
     deadline: float = math.inf  # the `time.monotonic()` at which training ends
     print_seconds: float = 0.0  # the print is left out if less than this remains
 
@@ -44,12 +45,14 @@ def _ball_faces() -> int:
 
 
 def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings) -> Plan:
-    """The mesh is coarser where it would take too much of the budget, unless its resolution was given."""
+    """Pictures are coarser where they would take too much of the budget, and the mesh too unless its size is given."""
+    reduction, renderer = settings.train.validate_resolution_level, model.settings.neus_renderer
     if clock.budget == math.inf:
-        return Plan(settings.mesh)
+        return Plan(settings.mesh, reduction)
     camera = cameras.select([0])
     pixels = float(camera.sizes.prod())
-    small = camera.resized(min(1, math.sqrt(_TRIAL_PIXELS / pixels)))
+    trial_pixels = max(_TRIAL_SAMPLES / (renderer.n_samples + renderer.n_importance), _LEAST_PIXELS)
+    small = camera.resized(min(1, math.sqrt(trial_pixels / pixels)))
     draw(model, small.resized(0.25))  # loads the kernels, which the trials must not count
     face_pace, trial_faces = _trial(lambda: len(mesh_of(model, MeshSettings(_TRIAL_RESOLUTION)).faces))
     pixel_pace, _ = _trial(lambda: draw(model, small).opacity.size)
@@ -58,14 +61,20 @@ def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings
     left, faces_a_cell = max(clock.left, 0), trial_faces / _TRIAL_RESOLUTION**2
     affordable = max(_LEAST_RESOLUTION, round(math.sqrt(_MESH_SHARE * left / (face_pace * faces_a_cell))))
     resolution = settings.mesh.resolution or min(settings.mesh.resolution_for(model), affordable)
-    faces, report_faces = faces_a_cell * resolution**2, faces_a_cell * min(resolution, REPORT_RESOLUTION) ** 2
+    # The search for the surface costs a coarser mesh, such as the last preview, nearly as much as the trial's.
+    faces = max(faces_a_cell * resolution**2, trial_faces)
+    report_faces = faces_a_cell * REPORT_RESOLUTION**2 * (resolution > REPORT_RESOLUTION)
+    whole_pictures = pixel_pace * SCORED_VIEWS * pixels
+    enough = math.sqrt(whole_pictures / max(_PICTURE_SHARE * left, pixel_pace * SCORED_VIEWS * trial_pixels))
+    reduction = max(reduction, math.ceil(enough))
     needed = (
-        face_pace * (faces + report_faces)
-        + pixel_pace * SCORED_VIEWS * pixels / settings.train.validate_resolution_level**2
+        face_pace * (faces + report_faces + trial_faces)
+        + whole_pictures / reduction**2
         + plain_pace * (_FIXED_FACES + _FACES_A_WEIGHT * sum(weights.numel() for weights in model.parameters()))
     )
     printing = plain_pace * (
         _PRINT_FACES_A_GRID_FACE * settings.export.quick().grid_faces + _PRINT_FACES_A_FACE * faces
     )
     reserve = _MARGIN * (needed + (printing if printing < _PRINT_SHARE * left else 0))
-    return Plan(replace(settings.mesh, resolution=resolution), clock.began + clock.budget - reserve, printing)
+    mesh = replace(settings.mesh, resolution=resolution)
+    return Plan(mesh, reduction, clock.began + clock.budget - reserve, printing)

@@ -38,8 +38,10 @@ def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
     while done < 1 and not stop:
         statistics = trainer.advance(done)
         if (step := trainer.step) == first:
-            # Compiling kernels must not use up the warm-up.
-            schedule = replace(schedule, began=time.monotonic())
+            # Compiling kernels must not use up the warm-up, nor a baseline's long last step pass the deadline.
+            now = time.monotonic()
+            last_step = (now - measured) * trainer.model.settings.published
+            schedule = replace(schedule, began=now, deadline=schedule.deadline - last_step)
         done = schedule.progress(step)
         saves = done == 1 or bool(stop) or step % settings.save_freq == 0
         # Reading a value makes a GPU wait, so it is not done at every step. Adam drops gradients that are not finite.

@@ -75,6 +75,20 @@ def test_a_short_budget_coarsens_the_mesh_unless_its_resolution_is_given(trained
     assert resolution(10, MeshSettings(700)) == 700
 
 
+def test_a_budget_shrinks_slow_validation_images(trained, tiny_case, now, monkeypatch):
+    model, cameras, draw = Folder(trained).load().model, load_capture(tiny_case).cameras.resized(20), budget.draw
+
+    def timed_draw(model, camera):
+        now.seconds += 1e-3 * camera.sizes.prod()
+        return draw(model, camera)
+
+    monkeypatch.setattr(budget, "draw", timed_draw)
+    short, long = (budget.plan_finish(Clock(own, now.seconds), model, cameras, Settings()) for own in (100, 1e6))
+    assert long.reduction == TrainSettings().validate_resolution_level < short.reduction
+    assert 5 < 1e-3 * budget.SCORED_VIEWS * cameras.sizes[0].prod() / short.reduction**2 <= 10
+    assert short.deadline > now.seconds + 70
+
+
 def test_a_stage_does_not_count_the_one_inside_it(now):
     clock = Clock(began=now.seconds)
     with clock.stage("train"):
