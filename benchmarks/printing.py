@@ -16,10 +16,9 @@ import numpy as np
 from trimesh import transform_points
 
 from benchmarks.check_export import faults
-from benchmarks.runs import measure
+from benchmarks.runs import measure, print_table
 from recon.capture.capture import Capture
 from recon.experiment.cases import Experiment
-from recon.experiment.confs import read_conf
 from recon.experiment.settings import settings_from
 from recon.metrics.geometry import Geometry, read_geometry, sample
 from recon.metrics.queries import MeshQueries
@@ -81,13 +80,13 @@ def wall_thicknesses(hollow: Export, solid: Export) -> np.ndarray:
 
 
 def table_row(experiment: Experiment, folder: Path) -> list[str]:
-    exports = [Export.run(experiment, folder / name, flags) for name, flags in _FLAGS.items()]
+    exports = [Export.run(experiment, folder / f"{experiment.name}_{name}", flags) for name, flags in _FLAGS.items()]
     solid, hollow, light, _ = exports
     heights = np.array([np.ptp(read_geometry(export.path).vertices[:, 2]) for export in (solid, hollow, light)])
     distance = seen_distances(read_geometry(experiment.folder.mesh), experiment.capture(), light).mean()
     files = [*(export.path for export in exports), experiment.folder.root / "print.3mf"]
     return [
-        f"`{experiment.case}`",
+        f"`{experiment.name}`",
         ", ".join(f"{export.seconds:.0f}" for export in exports),
         f"{max(export.gibibytes for export in exports):.1f}",
         f"{np.abs(heights / _HEIGHT_MM - 1).max():.3%}",
@@ -98,18 +97,19 @@ def table_row(experiment: Experiment, folder: Path) -> list[str]:
     ]
 
 
+def _recalled(case: str, place: dict[str, str]) -> Experiment:
+    return Experiment(case, settings_from(Experiment(case, settings_from(place)).folder.recorded() | place))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="+")
     parser.add_argument("--base_exp_dir", default="exp/CASE_NAME/pet_peps")
+    parser.add_argument("--keep", help="a folder for the exported files")
     flags = parser.parse_args()
     place = {"general.base_exp_dir": flags.base_exp_dir}
-    print("|", " | ".join(_COLUMNS), "|\n" + "|---" * len(_COLUMNS) + "|")
-    for case in flags.cases:
-        recorded = read_conf(Experiment(case, settings_from(place)).folder.conf)
-        with TemporaryDirectory() as folder:
-            row = table_row(Experiment(case, settings_from(recorded | place)), Path(folder))
-        print("|", " | ".join(row), "|", flush=True)
+    with TemporaryDirectory() as scratch:
+        print_table(_COLUMNS, (table_row(_recalled(case, place), Path(flags.keep or scratch)) for case in flags.cases))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Vectors, triangulate
+from recon.geometry.epipolar import Vectors, ray_directions, triangulate
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,7 @@ class Sphere:
 
 def focus(cameras: Cameras) -> Float[np.ndarray, " 3"] | None:
     """The point nearest to the rays through the photos' middles, if those converge ahead of the cameras."""
-    middles = np.column_stack([(cameras.sizes - 1) / 2, np.ones(len(cameras))])
-    rays = np.linalg.solve(cameras.intrinsics @ cameras.rotations, middles[..., None])[..., 0]
-    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    rays = ray_directions(cameras, np.arange(len(cameras)), (cameras.sizes - 1) / 2)
     (point,), (firmness,) = triangulate(cameras.centres, rays, np.zeros(len(cameras), int))
     ahead = np.vecdot(point - cameras.centres, rays) > 0
     return point if firmness > np.radians(3) ** 2 * len(cameras) and ahead.mean() > 0.7 else None
@@ -45,8 +43,7 @@ def focus(cameras: Cameras) -> Float[np.ndarray, " 3"] | None:
 
 def framed(cameras: Cameras, points: Vectors) -> Bool[np.ndarray, "views n"]:
     with np.errstate(divide="ignore", invalid="ignore"):
-        pixels, depths = cameras.project(points)
-    return (depths > 0) & ((pixels > -0.5) & (pixels < cameras.sizes[:, None] - 0.5)).all(2)
+        return cameras.in_picture(*cameras.project(points))
 
 
 def thinned(points: Vectors, spacing: float) -> Int[np.ndarray, " kept"]:

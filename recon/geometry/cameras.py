@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,16 @@ class Cameras:
         index = np.asarray(views)
         return Cameras(self.intrinsics[index], self.rotations[index], self.centres[index], self.sizes[index])
 
+    def spread_views(self, most: int) -> Int[np.ndarray, " chosen"]:
+        """All the views, or `most` of them at even steps."""
+        return np.linspace(0, len(self) - 1, min(len(self), most)).round().astype(int)
+
+    def transformed(self, similarity: Float[np.ndarray, "4 4"]) -> "Cameras":
+        """The cameras that take the same photos of a scene that is moved by `similarity`."""
+        linear = similarity[:3, :3].T
+        rotations = self.rotations @ linear / np.linalg.norm(linear[0])
+        return replace(self, rotations=rotations, centres=self.centres @ linear + similarity[:3, 3])
+
     @property
     def projections(self) -> Float[np.ndarray, "views 3 4"]:
         """K [R | -R centre]. Its last row gives a point's depth."""
@@ -36,6 +46,13 @@ class Cameras:
         matrices = self.projections
         seen = points @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
         return seen[..., :2] / seen[..., 2:], seen[..., 2]
+
+    def in_picture(
+        self, pixels: Float[np.ndarray, "views points 2"], depths: Float[np.ndarray, "views points"]
+    ) -> Bool[np.ndarray, "views points"]:
+        """Whether each projected point is ahead of its camera and rounds to one of its pixels."""
+        x, y, (widths, heights) = pixels[..., 0], pixels[..., 1], self.sizes.T[..., None] - 0.5
+        return (depths > 0) & (x > -0.5) & (x < widths) & (y > -0.5) & (y < heights)
 
     def resized(self, scale: float) -> "Cameras":
         """The cameras of photos resampled by `scale` about their top left corner."""

@@ -4,13 +4,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import unit
 
 Vectors = Float[np.ndarray, "n 3"]
 Pixels = Float[np.ndarray, "n 2"]
-
-
-def unit(vectors: Float[np.ndarray, "... 3"]) -> Float[np.ndarray, "... 3"]:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)
 
 
 def ray_directions(cameras: Cameras, views: Int[np.ndarray, " n"] | int, pixels: Pixels) -> Vectors:

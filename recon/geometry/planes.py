@@ -3,7 +3,8 @@
 import numpy as np
 from jaxtyping import Float
 
-from recon.geometry.epipolar import Vectors, unit
+from recon.geometry.epipolar import Vectors
+from recon.geometry.vectors import unit
 
 Plane = Float[np.ndarray, " 4"]
 _TRIALS, _MOST_VOTERS = 600, 3000

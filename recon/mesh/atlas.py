@@ -7,8 +7,9 @@ import xatlas
 from jaxtyping import Float, Int, UInt8
 from scipy.ndimage import distance_transform_edt
 
-from recon.mesh.march import Faces, Points
-from recon.mesh.triangles import area_vectors, covered_grid_points, sum_at_vertices, unit
+from recon.geometry.vectors import Points, unit
+from recon.mesh.march import Faces
+from recon.mesh.triangles import area_vectors, covered_grid_points, sum_at_vertices
 
 _PADDING = 2
 # xatlas's time grows faster than a mesh's faces, so larger meshes are cut into parts first.

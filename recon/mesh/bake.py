@@ -7,12 +7,13 @@ from jaxtyping import Float, UInt8
 from trimesh import transform_points
 
 from recon.capture.capture import Capture
+from recon.geometry.vectors import Points, unit
 from recon.mesh.atlas import Atlas
-from recon.mesh.march import BATCH, Faces, Points
+from recon.mesh.march import BATCH, Faces
 from recon.mesh.photo_blend import PhotoBlend
 from recon.mesh.rays import RayCaster
 from recon.mesh.solid import Solid
-from recon.mesh.triangles import interpolate, unit, vertex_normals
+from recon.mesh.triangles import interpolate, vertex_normals
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def bake(vertices: Points, faces: Faces, solid: Solid, capture: Capture, size: i
     tangents = atlas.tangents(vertices[atlas.originals], normals[atlas.originals])
     attributes = np.c_[vertices[atlas.originals], normals[atlas.originals], tangents].astype(np.float32)
     places, texel_faces, weights = atlas.texels()
+    is_base = (vertices[atlas.originals[atlas.faces], 2] == vertices[:, 2].min()).all(axis=1)
     texels = np.empty((len(places), 6), np.uint8)
     for first in range(0, len(places), BATCH):
         part = slice(first, first + BATCH)
@@ -79,7 +81,8 @@ def bake(vertices: Points, faces: Faces, solid: Solid, capture: Capture, size: i
         point, normal, tangent, handed = np.split(interpolate(attributes, corners, weights[part]), [3, 6, 9], axis=1)
         normal, tangent = unit(normal), unit(tangent)
         point, true_normal = detail.under(point, normal)
-        colour = blend.colours(point, point + lift * true_normal, atlas.originals[corners], weights[part])
+        lifted, on_base = point + lift * true_normal, is_base[texel_faces[part]]
+        colour = blend.colours(point, lifted, atlas.originals[corners], weights[part], on_base)
         texels[part, :3] = np.clip(colour + 0.5, 0, 255)
         axes = np.stack([tangent, np.cross(normal, tangent) * np.sign(handed), normal], axis=1)
         texels[part, 3:] = 128 + 127.49 * unit(np.einsum("pij,pj->pi", axes, true_normal))

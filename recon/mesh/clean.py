@@ -6,7 +6,8 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points
+from recon.mesh.march import Faces
 from recon.mesh.ply import vertex_colours
 
 _FACES_AT_ONCE = 1 << 16

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import fft, ndimage
 
+from recon.geometry.vectors import Points
 from recon.mesh.lattice import Lattice
-from recon.mesh.march import Points
 from recon.mesh.scan import Scan
 from recon.mesh.visibility import Sight
 

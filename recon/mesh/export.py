@@ -11,7 +11,8 @@ from trimesh.transformations import scale_and_translate
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points
+from recon.mesh.march import Faces
 from recon.mesh.optional import require_writer
 from recon.mesh.placement import upright_axes
 from recon.mesh.print_files import write_3mf, write_stl
@@ -52,6 +53,8 @@ def export(mesh: trimesh.Trimesh, capture: Capture, output: Path, settings: Expo
         return write(mesh, capture, output, sizing, settings)
     except OSError as error:
         raise InputError(f"{output} cannot be written: {error}. Choose another place, or make room.") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"{output} has a name that is not valid Unicode, as this format needs. Rename it.") from error
 
 
 def _for_printer(

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial import ConvexHull, QhullError
 
+from recon.geometry.vectors import Points
 from recon.mesh.lattice import Lattice
-from recon.mesh.march import PointField, Points
+from recon.mesh.march import PointField
 
 Flat = Float[np.ndarray, "points 2"]
 

@@ -7,8 +7,9 @@ from jaxtyping import Float
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from recon.geometry.vectors import Points
 from recon.mesh.lattice import Lattice, node_keys
-from recon.mesh.march import PointField, Points
+from recon.mesh.march import PointField
 from recon.mesh.triangles import bounds
 
 _SEARCH_CELLS = 96

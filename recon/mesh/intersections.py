@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points
+from recon.mesh.march import Faces
 
 _FACES_AT_ONCE = 20_000
 # Faces are searched for in classes of size, each this much larger than the last.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Float32, Int, UInt8
 
+from recon.geometry.vectors import Points
 from recon.mesh.cubes import CORNER_STEPS, neighbours_on_surface, triangulate
 from recon.mesh.lattice import KEY_STEPS, BlockStore, Lattice, key_nodes, sorted_unique
 
-Points = Float[np.ndarray, "points 3"]
 Faces = Int[np.ndarray, "faces 3"]
 PointField = Callable[[Points], Float[np.ndarray, " points"]]
 

@@ -2,15 +2,16 @@
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import spsolve
 
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points, unit
+from recon.mesh.march import Faces
 from recon.mesh.rays import RayCaster
-from recon.mesh.triangles import interpolate, neighbour_means, unit
+from recon.mesh.triangles import interpolate, neighbour_means
 
 Colours = Float[np.ndarray, "points 3"]
 
@@ -30,7 +31,7 @@ class PhotoBlend:
         self, vertices: Points, faces: Faces, normals: Points, cameras: Cameras, capture: Capture, caster: RayCaster
     ) -> None:
         """`vertices` lie just outside the surface in `caster`. `cameras` are `capture`'s, in the frame of both."""
-        views = np.linspace(0, len(cameras) - 1, min(len(cameras), _MOST_VIEWS)).round().astype(int)
+        views = cameras.spread_views(_MOST_VIEWS)
         self._views, self._cameras, self._capture, self._caster = views, cameras, capture, caster
         means = neighbour_means(faces, len(vertices)).astype(np.float32)
         quality = np.zeros((len(vertices), len(views)), np.float32)
@@ -48,9 +49,13 @@ class PhotoBlend:
         best = quality.max(axis=1)
         quality /= np.maximum(best[:, None], 1e-20)
         consensus = np.einsum("vp,vpc->vc", quality, samples) / np.maximum(quality.sum(axis=1, keepdims=True), 1e-9)
-        self._corrections = _levelling(samples, consensus, quality, means)
+        self._corrections = [
+            _levelling(samples[:, column], consensus, quality[:, column, None], means) for column in range(len(views))
+        ]
         confidence = np.minimum(best / (_WELL_SEEN * np.quantile(best, 0.95) + 1e-20), 1)
-        self._backdrop = np.c_[_spread(consensus, confidence, means), confidence].astype(np.float32)
+        self._mean = confidence @ consensus / max(confidence.sum(), 1e-9)
+        spread = self._mean + _spread(consensus - self._mean, confidence, means)
+        self._backdrop = np.c_[spread, confidence].astype(np.float32)
         quality = (quality + means @ quality) / 2
         also_ran = np.sort(quality, axis=1)[:, -_SHARP_VIEWS - 1, None] if len(views) > _SHARP_VIEWS else 0
         self._weights = np.maximum(quality - 0.97 * also_ran, 0)
@@ -62,6 +67,7 @@ class PhotoBlend:
         lifted: Points,
         corners: Int[np.ndarray, "points 3"],
         weights: Float[np.ndarray, "points 3"],
+        on_base: Bool[np.ndarray, " points"],
     ) -> Colours:
         """`lifted` are the points just outside the surface. `corners` and `weights` place them on the coarse mesh."""
         sums, totals = np.zeros((len(points), 3), np.float32), np.zeros(len(points), np.float32)
@@ -73,6 +79,8 @@ class PhotoBlend:
             sums[rows] += (shares[rows] * trust)[:, None] * colours
             totals[rows] += shares[rows] * trust
         backdrop, confidence = np.split(interpolate(self._backdrop, corners, weights), [3], axis=1)
+        # The base's faces run from rim to rim, and would draw the rim's colours across it in streaks.
+        backdrop[on_base] = self._mean
         return backdrop + confidence * (sums - totals[:, None] * backdrop) / np.maximum(totals, 0.02)[:, None]
 
     def _look(self, view: int, points: Points, lifted: Points) -> tuple[Colours, Float[np.ndarray, " points"]]:
@@ -88,26 +96,21 @@ class PhotoBlend:
 
 
 def _spread(colours: Colours, confidence: Float[np.ndarray, " vertices"], means: csr_array) -> Colours:
-    """The colours where they are sure, flowing on into unseen parts and fading there to their mean."""
-    mean = confidence @ colours / max(confidence.sum(), 1e-9)
+    """The colours where they are sure, flowing on into unseen parts and fading there to 0."""
     system = diags_array(confidence + (1 - confidence) * (1 + _FADE)) - diags_array(1 - confidence) @ means
-    return mean + spsolve(system.tocsc(), confidence[:, None] * (colours - mean))
+    return spsolve(system.tocsc(), confidence[:, None] * colours)
 
 
 def _levelling(
-    samples: Float[np.ndarray, "vertices views 3"],
-    consensus: Colours,
-    quality: Float[np.ndarray, "vertices views"],
-    means: csr_array,
-) -> Float[np.ndarray, "views vertices 3"]:
-    """The logarithm of the smooth gain that brings each photo to the mean of all: it undoes exposure and sheen."""
-    weights = quality[..., None]
-    local = np.concatenate([weights * consensus[:, None], weights * samples, weights], axis=2)
+    samples: Colours, consensus: Colours, weights: Float[np.ndarray, "points 1"], means: csr_array
+) -> Colours:
+    """The logarithm of the smooth gain that brings one photo to the mean of all: it undoes exposure and sheen."""
+    local = np.hstack([weights * consensus, weights * samples, weights])
     for _ in range(_LEVELLING_STEPS):
-        local = (means @ local.reshape(len(local), -1)).reshape(local.shape)
+        local = means @ local
     # A few grey levels on both sides keep the ratio steady in the dark.
-    floor = 4 * local[..., 6:] + 1e-6
-    return np.ascontiguousarray(np.log((local[..., :3] + floor) / (local[..., 3:6] + floor)).transpose(1, 0, 2))
+    floor = 4 * local[:, 6:] + 1e-6
+    return np.log((local[:, :3] + floor) / (local[:, 3:6] + floor))
 
 
 def _sample(image: UInt8[np.ndarray, "height width *channels"], pixels: Float[np.ndarray, "points 2"]) -> Colours:

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import block_diag
 from trimesh import transform_points
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import Points, unit
 from recon.mesh.lattice import Lattice
-from recon.mesh.march import Faces, Points
+from recon.mesh.march import Faces
 from recon.mesh.scan import Scan
-from recon.mesh.triangles import bounds, unit
+from recon.mesh.triangles import bounds
 from recon.mesh.visibility import Sight
 
 Vector = Float[np.ndarray, " 3"]
@@ -57,7 +59,6 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     up = capture.up if capture.up is not None else _camera_up(capture.cameras) if support is None else support[:3]
     turn = upright_axes(up if support is None else support[:3], capture.cameras.centres.mean(axis=0))
     points, normals, vertices = (array @ turn.T for array in (points, normals, vertices))
-    from_world[:3] = turn @ from_world[:3]
 
     if support is None:
         floor = float(np.quantile(points[:, 2], 0.0005))
@@ -70,8 +71,9 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     if len(above) < 10:
         raise InputError("Nothing of the mesh rises above the table. Check the run's mesh.ply.")
     lower, upper = np.r_[above[:, :2].min(axis=0), floor], above.max(axis=0)
-    sight = replace(sight, cameras=_turned(sight.cameras, turn))
-    return Placement(from_world, vertices, _turned(capture.cameras, turn), turn @ up, lower, upper, sight)
+    motion = block_diag(turn, 1)
+    sight = replace(sight, cameras=sight.cameras.transformed(motion))
+    return Placement(motion @ from_world, vertices, capture.cameras.transformed(motion), turn @ up, lower, upper, sight)
 
 
 def upright_axes(up: Vector, front: Vector) -> Float[np.ndarray, "3 3"]:
@@ -82,10 +84,6 @@ def upright_axes(up: Vector, front: Vector) -> Float[np.ndarray, "3 3"]:
     level = unit(level - np.outer(level @ z, z))
     y = level[np.argmin(level @ front)]
     return np.stack([np.cross(y, z), y, z])
-
-
-def _turned(cameras: Cameras, turn: Float[np.ndarray, "3 3"]) -> Cameras:
-    return replace(cameras, rotations=cameras.rotations @ turn.T, centres=cameras.centres @ turn.T)
 
 
 def _camera_up(cameras: Cameras) -> Vector:

@@ -8,8 +8,9 @@ import trimesh
 from jaxtyping import UInt8
 
 from recon.files import atomic_path
-from recon.mesh.march import Faces, Points
-from recon.mesh.triangles import area_vectors, unit
+from recon.geometry.vectors import Points, unit
+from recon.mesh.march import Faces
+from recon.mesh.triangles import area_vectors
 
 # 64 levels a channel are more than a printer shows, and keep the palette small.
 _COLOUR_STEP = 4

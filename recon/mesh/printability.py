@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recon.geometry.vectors import Points
 from recon.mesh.clean import cone_volumes
 from recon.mesh.footing import STEADY_DEGREES, tipping_degrees
 from recon.mesh.lattice import Lattice
-from recon.mesh.march import Faces, Points
+from recon.mesh.march import Faces
 from recon.mesh.scan import Scan
 from recon.mesh.settings import ExportSettings
 from recon.mesh.triangles import area_vectors, bounds
@@ -15,6 +16,7 @@ from recon.mesh.triangles import area_vectors, bounds
 OVERHANG_DEGREES = 45
 _SAMPLE_CELLS = 128
 _FILAMENT_MM = 1.75
+_WALL_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Printability:
     drains_mm: list[list[float]]
     pedestal_mm: float
     min_wall_mm: float
+    thickened: bool
     thin_share: float
     overhang_share: float
     base_cm2: float
@@ -49,6 +52,8 @@ def assess(
     overhanging = ~is_base & (-vectors[:, 2] > areas * np.sin(np.radians(OVERHANG_DEGREES + 0.1)))
     scan = Scan.of(vertices, faces, Lattice.over(*bounds(vertices), _SAMPLE_CELLS))
     tipping = tipping_degrees(vertices[on_bed, :2], centre)
+    # A hollow's wall of just the least thickness measures a little under it in half of all places.
+    thin_mm = min(settings.min_wall_mm, (1 - _WALL_TOLERANCE) * (settings.hollow_mm or np.inf))
     return Printability(
         volume_cm3=volume / 1e3,
         area_cm2=float(areas.sum()) / 100,
@@ -58,7 +63,8 @@ def assess(
         drains_mm=drains.tolist(),
         pedestal_mm=pedestal_mm,
         min_wall_mm=settings.min_wall_mm,
-        thin_share=scan.thin_share(settings.min_wall_mm),
+        thickened=settings.thicken,
+        thin_share=scan.thin_share(thin_mm),
         overhang_share=float(areas[overhanging].sum() / areas.sum()),
         base_cm2=float(areas[is_base].sum()) / 100,
         tipping_degrees=tipping,

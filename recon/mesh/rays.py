@@ -7,7 +7,8 @@ from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 from jaxtyping import Bool, Float, Int
 
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points
+from recon.mesh.march import Faces
 
 
 class Hits(NamedTuple):

@@ -60,7 +60,8 @@ def _printing_rows(facts: Printability) -> dict[str, str]:
 def _printing_warnings(facts: Printability) -> list[str]:
     notes = []
     if facts.thin_share > _NOTABLE_SHARE:
-        notes.append(f"Some walls are thinner than {facts.min_wall_mm:g} mm: print larger, or set export.thicken=true.")
+        remedy = "print larger" if facts.thickened else "print larger, or set export.thicken=true"
+        notes.append(f"Some walls are thinner than {facts.min_wall_mm:g} mm: {remedy}.")
     if facts.overhang_share > _NOTABLE_SHARE:
         notes.append(f"Overhangs past {OVERHANG_DEGREES}°: turn on supports in the slicer.")
     if not facts.stands:

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from recon.geometry.vectors import Points, unit
 from recon.mesh.lattice import Lattice, node_keys, split_keys
-from recon.mesh.march import Edges, Faces, Points
-from recon.mesh.triangles import area_vectors, covered_grid_points, unit
+from recon.mesh.march import Edges, Faces
+from recon.mesh.triangles import area_vectors, covered_grid_points
 
 # In cells: crossings further outside the lattice are moved in to here, and no distance is reported beyond it.
 _REACH = 16

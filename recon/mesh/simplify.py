@@ -6,10 +6,11 @@ from manifold3d import Manifold, Mesh64
 from scipy.spatial import KDTree
 
 from recon.errors import InputError
+from recon.geometry.vectors import Points, unit
 from recon.mesh.clean import largest_piece
 from recon.mesh.intersections import crossing_faces
-from recon.mesh.march import Faces, Points
-from recon.mesh.triangles import area_vectors, bounds, neighbour_means, unit
+from recon.mesh.march import Faces
+from recon.mesh.triangles import area_vectors, bounds, neighbour_means
 
 _SEARCH_STEPS, _RELAXATIONS = 14, 40
 _CLOSE_ENOUGH = 0.9

@@ -16,18 +16,19 @@ from scipy.spatial import KDTree
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
+from recon.geometry.vectors import Points, unit
 from recon.mesh.clean import largest_piece
 from recon.mesh.closure import BACKING, Closure, close_unseen
 from recon.mesh.footing import Footing, choose_footing
 from recon.mesh.hollow import Cavity, plan_cavity
 from recon.mesh.lattice import Lattice, node_keys, sorted_unique
-from recon.mesh.march import Faces, PointField, Points, SampledField, march
+from recon.mesh.march import Faces, PointField, SampledField, march
 from recon.mesh.placement import Placement, Vector, place
 from recon.mesh.ply import vertex_colours
 from recon.mesh.scan import Scan
 from recon.mesh.settings import ExportSettings
 from recon.mesh.sizing import Sizing
-from recon.mesh.triangles import area_vectors, bounds, unit
+from recon.mesh.triangles import area_vectors, bounds
 from recon.mesh.visibility import Sight
 
 logger = logging.getLogger(__name__)

@@ -6,15 +6,12 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import coo_array, csr_array
 
-from recon.mesh.march import Faces, Points
+from recon.geometry.vectors import Points, unit
+from recon.mesh.march import Faces
 
 _PAIRS_AT_ONCE = 1 << 19
 # Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
 _NUDGE = 1e-7 * np.sqrt([2, 3])
-
-
-def unit(vectors: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
-    return vectors / np.maximum(np.sqrt(np.einsum("...i,...i", vectors, vectors)), 1e-30)[..., None]
 
 
 def bounds(points: Points) -> tuple[Float[np.ndarray, " 3"], Float[np.ndarray, " 3"]]:

@@ -10,9 +10,9 @@ from jaxtyping import Float, Int
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import unit
 from recon.mesh.optional import import_open3d
 from recon.mesh.ply import vertex_colours
-from recon.mesh.triangles import unit
 
 _FRUSTUM_DEPTH = 0.15
 _FRUSTUM_LINES = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]])

@@ -7,9 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from recon.geometry.cameras import Cameras
-from recon.mesh.march import Points
+from recon.geometry.vectors import Points, unit
 from recon.mesh.scan import Scan
-from recon.mesh.triangles import unit
 
 # A depth map's pixel spans this many cells, so that none falls between the samples.
 _PIXEL_CELLS = 1.5
@@ -27,7 +26,7 @@ class Sight:
 
     @classmethod
     def of(cls, scan: Scan, cameras: Cameras) -> "Sight":
-        cameras = cameras.select(np.linspace(0, len(cameras) - 1, min(len(cameras), _MOST_VIEWS)).round().astype(int))
+        cameras = cameras.select(cameras.spread_views(_MOST_VIEWS))
         pixel = _PIXEL_CELLS * scan.lattice.spacing
         distances = np.linalg.norm(cameras.centres - scan.points.mean(axis=0), axis=1)
         cameras = cameras.resized(min(1.0, np.median(distances / cameras.intrinsics[:, 0, 0]) / pixel))
@@ -65,7 +64,6 @@ class Sight:
 
 def _pixels(camera: Cameras, points: Points) -> tuple[Int[np.ndarray, " points"], Float[np.ndarray, " points"]]:
     """Each point's pixel in row-major order, -1 outside the picture, and its depth."""
-    (pixels,), (depths,) = camera.project(points)
-    (x, y), (width, height) = np.rint(pixels).T, camera.sizes[0]
-    within = (depths > 0) & (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    return np.where(within, y * width + x, -1).astype(int), depths.astype(np.float32)
+    pixels, depths = camera.project(points)
+    (x, y), (within,) = np.rint(pixels[0]).T, camera.in_picture(pixels, depths)
+    return np.where(within, y * camera.sizes[0, 0] + x, -1).astype(int), depths[0].astype(np.float32)

@@ -9,8 +9,9 @@ from scipy.io import loadmat
 from scipy.spatial import KDTree
 
 from recon.errors import InputError
+from recon.geometry.vectors import Points
 from recon.mesh.triangles import area_vectors
-from recon.metrics.geometry import Geometry, Points, read_geometry
+from recon.metrics.geometry import Geometry, read_geometry
 from recon.metrics.queries import cloud_distances
 
 _SPACING, _OUTLIER, _BOX_MARGINS = 0.2, 20.0, np.array([[-60], [120]])

@@ -7,11 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import trimesh
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
-from recon.geometry.cameras import Cameras
 from recon.metrics.culling import cull_by_masks, largest_piece
 from recon.metrics.dtu import dtu_scores, read_scan
 from recon.metrics.error_mesh import write_error_mesh
@@ -55,8 +53,7 @@ def evaluate_mesh(
         report = {"protocol": "surface", "reference": str(path), "seen_only": settings.seen_only, **comparison.scores()}
         errors = comparison.vertex_errors() if error_mesh else None
     if error_mesh and errors is not None:
-        coloured = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
-        write_error_mesh(coloured, errors, 2 * settings.threshold_mm, error_mesh)
+        write_error_mesh(mesh, errors, 2 * settings.threshold_mm, error_mesh)
     return report
 
 
@@ -70,25 +67,14 @@ def own_reference(case: Path | None) -> Path | None:
 def _comparison(
     mesh: Geometry, reference: Geometry, settings: EvaluationSettings, capture: Capture | None
 ) -> Comparison:
-    size = np.linalg.norm(np.ptp(reference.vertices, axis=0)) * settings.unit_mm
-    if size < settings.cap_mm:
+    if (size := reference.size * settings.unit_mm) < settings.cap_mm:
         _log.warning("The reference is only %.3g mm across. If its unit is not that, set evaluate.unit_mm.", size)
-    cameras = None
+    to_mm, cameras = np.diag([settings.unit_mm] * 3 + [1]), None
     if settings.seen_only:
         if capture is None:
             raise InputError("evaluate.seen_only needs cameras. Give the case that the mesh was made from.")
-        cameras = _world_cameras(capture, settings.unit_mm)
-    to_mm = np.diag([settings.unit_mm] * 3 + [1])
+        cameras = capture.cameras.transformed(to_mm @ capture.to_world)
     return Comparison(mesh.transformed(to_mm), reference.transformed(to_mm), settings, cameras)
-
-
-def _world_cameras(capture: Capture, scale: float = 1.0) -> Cameras:
-    linear, cameras = capture.to_world[:3, :3], capture.cameras
-    return replace(
-        cameras,
-        rotations=cameras.rotations @ linear.T / np.linalg.norm(linear[0]),
-        centres=scale * trimesh.transform_points(cameras.centres, capture.to_world),
-    )
 
 
 def _scan_number(case: Path | None) -> int:
@@ -101,7 +87,8 @@ def _culled(mesh: Geometry, settings: EvaluationSettings, capture: Capture | Non
     """The mesh to be scored, and in words what was removed."""
     steps = []
     if settings.dtu_cull and capture is not None and capture.masks is not None:
-        mesh = cull_by_masks(mesh, _world_cameras(capture), capture.masks, settings.dtu_dilation_px)
+        cameras = capture.cameras.transformed(capture.to_world)
+        mesh = cull_by_masks(mesh, cameras, capture.masks, settings.dtu_dilation_px)
         width, height = capture.cameras.sizes[0]
         steps.append(f"{len(capture)} masks of {width}x{height} dilated by {settings.dtu_dilation_px} px")
     elif settings.dtu_cull:

@@ -1,6 +1,9 @@
 """Meshes and clouds to be compared: reading them, and spreading samples over them."""
 
+import io
+import re
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +11,8 @@ import trimesh
 from jaxtyping import Bool, Float, Int
 
 from recon.errors import InputError
-from recon.mesh.triangles import area_vectors, unit
-
-Points = Float[np.ndarray, "points 3"]
+from recon.geometry.vectors import Points, unit
+from recon.mesh.triangles import area_vectors, bounds
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Geometry:
     @property
     def is_cloud(self) -> bool:
         return not len(self.faces)
+
+    @property
+    def size(self) -> float:
+        """The diagonal of its box."""
+        return float(np.linalg.norm(np.subtract(*bounds(self.vertices))))
 
     def transformed(self, matrix: Float[np.ndarray, "4 4"]) -> "Geometry":
         return replace(self, vertices=trimesh.transform_points(self.vertices, matrix))
@@ -43,7 +50,7 @@ def read_geometry(path: Path) -> Geometry:
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the path of a mesh, a cloud or a truth.npz.")
     try:
-        geometry = _read_truth(path) if path.suffix.lower() == ".npz" else _read_model(path)
+        geometry = {".npz": _read_truth, ".xyz": _read_columns}.get(path.suffix.lower(), _read_model)(path)
     except Exception as error:  # the parsers have no error type in common
         raise InputError(
             f"{path} cannot be read ({type(error).__name__}: {error}). "
@@ -64,8 +71,24 @@ def _read_truth(path: Path) -> Geometry:
         return Geometry(stored["vertices"].astype(float), stored["faces"].astype(int), stored["seen"].astype(bool))
 
 
+def _read_text(path: Path) -> str:
+    """Without what trimesh's parsers trip over: a byte order mark, tabs, and comments that are not UTF-8."""
+    return path.read_text("utf-8-sig", errors="replace").replace("\t", " ")
+
+
+def _read_columns(path: Path) -> Geometry:
+    """The first three numbers of each row, after any headings or count."""
+    filled = filter(str.strip, _read_text(path).splitlines())
+    rows = list(dropwhile(lambda row: not re.match(r" *[-+.\d][^ ,;]*[ ,;]+[^ ,;]", row), filled))
+    if not rows:
+        raise ValueError("no row has three numbers")
+    delimiter = next((mark for mark in ";," if mark in rows[0]), None)
+    return Geometry(np.loadtxt(rows, delimiter=delimiter, usecols=(0, 1, 2), ndmin=2), np.empty((0, 3), int))
+
+
 def _read_model(path: Path) -> Geometry:
-    parts = trimesh.load_scene(path, process=False, skip_materials=True).dump()
+    source, kind = (io.StringIO(_read_text(path)), "obj") if path.suffix.lower() == ".obj" else (path, None)
+    parts = trimesh.load_scene(source, kind, process=False, skip_materials=True).dump()
     meshes = [part for part in parts if isinstance(part, trimesh.Trimesh) and len(part.faces)]
     if meshes:
         vertices, faces = trimesh.util.append_faces([part.vertices for part in meshes], [part.faces for part in meshes])

@@ -2,7 +2,7 @@
 
 import numpy as np
 from jaxtyping import Num, Shaped
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import structural_similarity
 from skimage.util import img_as_float
 
 from recon.errors import InputError
@@ -10,15 +10,16 @@ from recon.errors import InputError
 Image = Num[np.ndarray, "height width *channels"]  # unsigned integers over their full range, or floats from 0 to 1
 Mask = Shaped[np.ndarray, "height width"]  # likewise, or booleans; a pixel counts from one half up
 
-_BEST_PSNR = 100.0  # JSON has no infinity
+_LEAST_ERROR = 1e-10  # 100 dB, since JSON has no infinity
 _SSIM_WINDOW = 11
 
 
 def psnr(render: Image, photo: Image, mask: Mask | None = None) -> float:
     """In decibels, over the mask's pixels."""
     render, photo, counted = _prepared(render, photo, mask)
-    with np.errstate(divide="ignore"):
-        return min(float(peak_signal_noise_ratio(photo[counted], render[counted], data_range=1)), _BEST_PSNR)
+    # scikit-image's would import scipy.stats, which takes every run half a second.
+    error = np.square(render[counted] - photo[counted]).mean(dtype=float)
+    return float(-10 * np.log10(np.maximum(error, _LEAST_ERROR)))
 
 
 def ssim(render: Image, photo: Image, mask: Mask | None = None) -> float:

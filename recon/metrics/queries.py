@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import Points, unit
 from recon.mesh.optional import import_open3d
-from recon.mesh.triangles import area_vectors, unit
-from recon.metrics.geometry import Geometry, Points
+from recon.mesh.triangles import area_vectors
+from recon.metrics.geometry import Geometry
 
 # A line of sight starts this share of the way to the camera, clear of its own face.
 _SIGHT_GAP = 1e-4
@@ -60,10 +61,10 @@ def pixels_in_view(
     cameras: Cameras, view: int, points: Points
 ) -> tuple[Int[np.ndarray, "inside 2"], Bool[np.ndarray, " points"]]:
     """The nearest pixel of the points that fall inside one photo, and which those are."""
-    (pixels,), (depths,) = cameras.select([view]).project(points)
-    pixels = np.rint(pixels)
-    inside = (depths > 0) & ((pixels >= 0) & (pixels < cameras.sizes[view])).all(1)
-    return pixels[inside].astype(int), inside
+    camera = cameras.select([view])
+    pixels, depths = camera.project(points)
+    (inside,) = camera.in_picture(pixels, depths)
+    return np.rint(pixels[0, inside]).astype(int), inside
 
 
 def cloud_distances(cloud: Points, points: Points, cap: float) -> Float[np.ndarray, " points"]:

@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 from recon.errors import InputError
 
-_MOST_SAMPLES = 20_000_000
+_MOST_SAMPLES = 5_000_000
 
 
 @dataclass(frozen=True)
 class EvaluationSettings:
     reference: str = ""  # a mesh, a cloud or a truth.npz; by default the case's truth.npz or reference.ply
-    unit_mm: float = 1.0  # millimetres in one unit of the world frame; every score is in millimetres
+    unit_mm: float = 1.0  # millimetres in one unit of the reference; every score is in millimetres
     cap_mm: float = 20.0  # longer distances count as this long
     threshold_mm: float = 0.5  # for precision, recall and the F-score; errors of twice this are fully red
     stray_mm: float = 2.0  # what is farther than this from the reference is stray
     table_mm: float = 3.0  # against a truth.npz, what is lower than this is left out
     samples: int = 400_000  # on each surface
-    align: bool = False  # fit a similarity to the reference first
+    align: bool = False  # first turn, move and scale the mesh onto the reference, from any pose
     seen_only: bool = False  # score only what the case's cameras saw
     min_views: int = 3  # how many of them must have seen it
     dtu_dir: str = ""  # holds DTU's Points and ObsMask folders, and selects its protocol

@@ -1,5 +1,6 @@
 """Distances between a mesh and a reference, both in millimetres."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ from jaxtyping import Bool, Float
 
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
-from recon.metrics.align import describe_similarity, fit_similarity
-from recon.metrics.geometry import Geometry, Points, Samples, sample
+from recon.geometry.vectors import Points
+from recon.metrics.align import SEARCH_POINTS, describe_similarity, find_similarity, refine_similarity
+from recon.metrics.geometry import Geometry, Samples, sample
 from recon.metrics.queries import MeshQueries, cloud_distances
 from recon.metrics.settings import EvaluationSettings
+
+_log = logging.getLogger(__name__)
+
+_APART = 0.05  # of the reference's size: no reconstruction in the right frame is typically this far off
 
 
 class Comparison:
@@ -21,12 +27,17 @@ class Comparison:
     ) -> None:
         self._reference, self._settings, self._cameras = reference, settings, cameras
         self._to_reference = None if reference.is_cloud else MeshQueries(reference)
-        self._targets = self._scored_samples(reference, self._to_reference, "reference")
-        self._alignment = None
+        self._mesh, self._to_mesh, self._alignment = mesh, MeshQueries(mesh), None
         if settings.align:
-            self._alignment = fit_similarity(MeshQueries(mesh), self._targets.points)
-            mesh = mesh.transformed(self._alignment)
-        self._mesh, self._to_mesh = mesh, MeshQueries(mesh)
+            points, targets = (sample(geometry, SEARCH_POINTS).points for geometry in (mesh, reference))
+            self._alignment = find_similarity(self._to_mesh, points, targets)
+            # The cameras are the mesh's, and go with it.
+            self._cameras = None if cameras is None else cameras.transformed(self._alignment)
+        self._targets = self._scored_samples(reference, self._to_reference, "reference")
+        if self._alignment is not None:
+            self._alignment = refine_similarity(self._to_mesh, self._targets.points, self._alignment)
+            self._mesh = mesh.transformed(self._alignment)
+            self._to_mesh = MeshQueries(self._mesh)
 
     def scores(self) -> dict[str, Any]:
         settings = self._settings
@@ -49,6 +60,16 @@ class Comparison:
             "f_score": 2 * precision * recall / (precision + recall) if precision + recall else 0,
             "stray": np.mean(outward > settings.stray_mm),
         }
+        typical = max(measured["accuracy_median"], measured["completeness_median"])
+        if typical >= min(settings.cap_mm, _APART * self._reference.size):
+            _log.warning(
+                "The mesh (%.3g mm across) and the reference (%.3g mm) lie mostly apart, so the scores say little. %s",
+                self._mesh.size,
+                self._reference.size,
+                "Check that both show the same object and little else."
+                if settings.align
+                else "If their frames or units differ, set evaluate.align=true.",
+            )
         if not self._reference.is_cloud:
             cosines = np.clip(np.vecdot(self._targets.normals, nearest.normals), -1, 1)
             measured["normal_deg"] = np.degrees(np.arccos(cosines)).mean()

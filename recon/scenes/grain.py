@@ -7,7 +7,8 @@ from jaxtyping import Float
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
-from recon.scenes.scene import Points, Values, Vector
+from recon.geometry.vectors import Points
+from recon.scenes.scene import Values, Vector
 
 TILE = 64  # a power of two, so that an index wraps with a bit mask
 # Tilted against the axes, the tile does not repeat along a table or a wall.

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from recon.geometry.vectors import Points
 from recon.scenes.primitives import step
 from recon.scenes.raster import rasterise, unoccluded
 from recon.scenes.rig import GOLDEN_ANGLE, bounding_sphere, directions, framing
-from recon.scenes.scene import Colours, Lamp, Light, Points, Values
+from recon.scenes.scene import Colours, Lamp, Light, Values
 from recon.scenes.surface import Surface
 
 _SKY_DIRECTIONS, _LAMP_DIRECTIONS, _SHADOW_MAP = 48, 10, (384, 384)

@@ -8,8 +8,8 @@ from jaxtyping import Bool, Float, Int
 from numba import njit
 
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import Points
 from recon.scenes.grain import TILE, noise_tile
-from recon.scenes.scene import Points
 
 
 class Raster(NamedTuple):
@@ -85,7 +85,7 @@ def _draw(screen: np.ndarray, faces: np.ndarray, nearest: np.ndarray, hit: np.nd
                     hit[y, x, 2] = v * screen[2, c] / nearness
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def _shade(
     nearest: np.ndarray,
     hit: np.ndarray,

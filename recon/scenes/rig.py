@@ -7,7 +7,8 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from recon.geometry.cameras import Cameras
-from recon.scenes.scene import Points, Scene, Values
+from recon.geometry.vectors import Points
+from recon.scenes.scene import Scene, Values
 
 GOLDEN_ANGLE = 180 * (3 - 5**0.5)
 

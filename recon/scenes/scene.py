@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float
 
-Points = Float[np.ndarray, "points 3"]
+from recon.geometry.vectors import Points
+
 Values = Float[np.ndarray, "..."]
 Colours = Float[np.ndarray, "points 3"]  # linear RGB
 Vector = tuple[float, float, float]

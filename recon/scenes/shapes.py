@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from recon.geometry.vectors import Points
 from recon.scenes.grain import noise_at
 from recon.scenes.primitives import intersection, length, mix, repeat, rounded_box, step, union
-from recon.scenes.scene import Colours, Points, Shape, Values
+from recon.scenes.scene import Colours, Shape, Values
 
 
 def _armillary(points: Points) -> Values:

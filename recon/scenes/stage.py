@@ -3,9 +3,10 @@
 import numpy as np
 from jaxtyping import Int
 
+from recon.geometry.vectors import Points
 from recon.scenes.grain import noise_at, tile_coordinates
 from recon.scenes.primitives import mix, step
-from recon.scenes.scene import Points, Values
+from recon.scenes.scene import Values
 from recon.scenes.surface import Surface, painted
 
 _TABLE_MM, _ROOM_MM, _FLOOR_MM = 430, 2200, -720

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float, Int
 
+from recon.geometry.vectors import Points
 from recon.mesh.extract import extract_surface
 from recon.mesh.triangles import vertex_normals
 from recon.scenes.grain import tile_coordinates
-from recon.scenes.scene import Colours, Points, Scene, Values
+from recon.scenes.scene import Colours, Scene, Values
 
 Pose = Float[np.ndarray, "4 4"]  # a rigid motion
 

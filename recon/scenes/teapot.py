@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from recon.geometry.vectors import Points
 from recon.scenes.grain import noise_at
 from recon.scenes.primitives import arc, ellipse, intersection, length, mix, repeat, rounded_box, step, union
-from recon.scenes.scene import Colours, Points, Shape, Values
+from recon.scenes.scene import Colours, Shape, Values
 
 _TEAL, _DEEP_TEAL, _IVORY = (0.05, 0.36, 0.37), (0.015, 0.13, 0.20), (0.66, 0.58, 0.43)
 _GOLD, _CORAL = (0.66, 0.38, 0.08), (0.52, 0.11, 0.05)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from recon.errors import InputError
+from recon.geometry.bounds import Sphere
 from recon.scenes.photos import take_photos
 from recon.scenes.rig import bounding_sphere, in_object_frame, plan_photos
 from recon.scenes.scene import Scene
@@ -15,8 +16,9 @@ from recon.scenes.surface import object_surface
 _VIEWS_TO_BE_SEEN = 3
 
 
-def write_scene(scene: Scene, folder: Path) -> None:
+def write_scene(scene: Scene, folder: str | Path) -> None:
     """Writes image/, mask/, cameras_sphere.npz and truth.npz into a new folder, which appears only once complete."""
+    folder = Path(folder).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Delete it, or generate the scene in another folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -46,8 +48,7 @@ def _write_case(scene: Scene, folder: Path) -> None:
     )
 
     centre, radius = bounding_sphere(subject.vertices)
-    scale = np.diag([radius * scene.sphere] * 3 + [1])
-    scale[:3, 3] = centre
+    scale = Sphere(centre, radius * scene.sphere).to_world
     matrices: dict = {}
     for view, projection in enumerate(in_object_frame(cameras, poses).projections):
         matrices |= {f"world_mat_{view}": np.vstack([projection, [0, 0, 0, 1]]), f"scale_mat_{view}": scale}

@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from trimesh import transform_points
+from trimesh.transformations import compose_matrix
 
 from recon.geometry.bounds import Sphere, clusters, focus
-from recon.geometry.epipolar import epipolar_angles, meet_ahead, ray_directions, triangulate, unit
+from recon.geometry.epipolar import epipolar_angles, meet_ahead, ray_directions, triangulate
 from recon.geometry.lens import Distortion, turning
 from recon.geometry.planes import heights, largest_plane
+from recon.geometry.vectors import unit
 from recon.scenes.rig import framing
 
 randoms = st.integers(0, 2**32).map(np.random.default_rng)
@@ -24,6 +27,15 @@ def test_rays_through_projections_meet_at_their_points(random):
     baseline = cameras.centres[1] - cameras.centres[0]
     assert epipolar_angles(baseline, *rays[:2]) == pytest.approx(0, abs=1e-9)
     assert meet_ahead(baseline, *rays[:2]).all() and not meet_ahead(-baseline, *rays[:2]).any()
+
+
+@given(randoms)
+def test_transformed_cameras_take_the_same_photos_of_the_moved_scene(random):
+    cameras, points = framing(np.zeros(3), 1, 5 * unit(random.normal(size=(4, 3))), (80, 60)), random.random((6, 3))
+    motion = compose_matrix([3] * 3, angles=random.normal(size=3), translate=random.normal(size=3))
+    pixels, depths = cameras.transformed(motion).project(transform_points(points, motion))
+    assert pixels == pytest.approx(cameras.project(points)[0])
+    assert depths == pytest.approx(3 * cameras.project(points)[1])
 
 
 def test_the_epipolar_angle_is_the_tilt_out_of_the_plane():

@@ -139,6 +139,12 @@ def test_a_thin_fin_is_reported_and_can_be_thickened(mesh_of, printed):
     _, after = printed(mesh, min_wall_mm=3, thicken=True)
     assert before.printing.thin_share > 0.3 and any("thinner" in note for note in before.warnings)
     assert after.printing.thin_share < 0.02  # its rounded rim
+    still_thin = replace(after, printing=replace(after.printing, thin_share=0.1))
+    assert "export.thicken" in before.to_text() and "export.thicken" not in still_thin.to_text()
+
+
+def test_a_hollow_of_the_least_wall_is_not_called_thin(dome, printed):
+    assert printed(dome, hollow_mm=3, min_wall_mm=3)[1].printing.thin_share < 0.01
 
 
 def test_a_fin_thinner_than_the_grid_gets_no_holes(mesh_of, printed):
@@ -205,6 +211,11 @@ def test_a_3mf_that_cannot_be_opened_is_a_message(dome, make_capture, tmp_path, 
     monkeypatch.setattr("recon.mesh.print_files.atomic_path", lambda path: nullcontext(tmp_path / "gone" / path.name))
     with pytest.raises(InputError, match="cannot be written"):
         export(dome, make_capture(), tmp_path / "model.3mf", SMALL)
+
+
+def test_a_name_that_is_not_unicode_is_a_message(dome, make_capture, tmp_path):
+    with pytest.raises(InputError, match="Rename"):
+        export(dome, make_capture(), tmp_path / "caf\udce9.3mf", SMALL)
 
 
 def test_unusable_meshes_are_refused(dome, make_capture, tmp_path):

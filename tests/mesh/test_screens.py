@@ -72,6 +72,13 @@ def test_the_texture_has_the_photos_detail_without_their_exposures(glb, samples)
     assert errors.mean() < 7 and np.quantile(errors, 0.999) < 30
 
 
+def test_the_base_is_plain(samples):
+    mesh = samples[0]
+    base = mesh.faces[(mesh.triangles[..., 1] < 1e-6).all(axis=1)]
+    colours = texels(mesh.visual.material.baseColorTexture, mesh.visual.uv[base].mean(axis=1))
+    assert len(base) > 5 and np.median(np.abs(colours - np.median(colours, axis=0))) <= 1
+
+
 def test_the_normal_map_restores_the_ball(glb, samples):
     mesh, faces, at = samples
     corners, uvs = mesh.triangles[faces], mesh.visual.uv[mesh.faces[faces]]

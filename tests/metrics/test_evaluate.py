@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.metrics.evaluate import evaluate_mesh
+from recon.metrics.geometry import read_geometry
 from recon.metrics.settings import EvaluationSettings
 from recon.scenes.rig import directions, framing
 
@@ -74,6 +75,51 @@ def test_alignment_undoes_a_similarity_despite_extra_geometry(score):
     assert (scores["alignment"]["scale"], scores["alignment"]["rotation_deg"]) == pytest.approx((1 / 1.02, 5), 1e-3)
 
 
+def bracket():
+    """A shape without symmetry."""
+    return trimesh.creation.box((80, 50, 30)) + ball(15, (20, 10, 35)) + ball(8, (-50, -15, 0))
+
+
+@pytest.mark.parametrize(("scale", "seed"), [(0.001, 0), (1, 1), (25.4, 2)])
+def test_alignment_finds_any_pose_and_unit(score, caplog, scale, seed):
+    motion = np.eye(4)
+    motion[:3] = scale * np.column_stack([Rotation.random(random_state=seed).as_matrix(), [300, -100, 50]])
+    mesh = bracket().apply_transform(motion)
+    scores = score(mesh, bracket(), align=True)
+    assert scores["chamfer"] < 0.01 and scores["alignment"]["scale"] == pytest.approx(1 / scale, 1e-3)
+    assert not caplog.text
+    score(mesh, bracket())
+    assert "evaluate.align" in caplog.text
+
+
+def test_alignment_neither_turns_a_symmetric_object_round_nor_blows_up_a_wrong_one(score):
+    box = trimesh.creation.box((80, 50, 30))
+    assert score(box.copy().apply_translation((1, 2, 0)), box, align=True)["alignment"]["rotation_deg"] < 0.01
+    assert score(bracket(), trimesh.creation.box((1, 1, 1)), align=True)["alignment"]["scale"] < 0.1
+
+
+def test_the_cameras_follow_an_aligned_mesh(score):
+    cameras = framing(np.zeros(3), 1, 4 * directions(np.arange(6) * 60.0, np.full(6, 60.0)), (64, 48))
+    to_world = trimesh.transformations.scale_and_translate(70, (900, 0, 0))
+    capture = Capture(tuple("abcdef"), cameras, np.zeros((6, 48, 64, 3), np.uint8), None, to_world)
+    mesh = bracket().apply_translation((900, 0, 0))
+    assert score(mesh, bracket(), capture=capture, seen_only=True, align=True)["chamfer"] < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("headed.XYZ", b"//X Y Z\r\n3\r\n1 2 3\r\n\r\n4 5 6\r\n-7 8 9\r\n"),
+        ("sheet.xyz", b"\xef\xbb\xbf1;2;3;255\n4;5;6;255\n-7;8;9;255\n"),
+        ("commas.xyz", b"x,y,z\n1, 2, 3\n4, 5, 6\n-7, 8, 9"),
+        ("windows.obj", b"\xef\xbb\xbfv 1 2 3\r\nv\t4\t5\t6\r\n# caf\xe9\r\nv -7 8 9\r\nf 1 2 3\r\n"),
+    ],
+)
+def test_text_files_as_other_programs_save_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert read_geometry(tmp_path / name).vertices.tolist() == [[1, 2, 3], [4, 5, 6], [-7, 8, 9]]
+
+
 def test_agreement_ignores_what_no_camera_saw(score):
     cameras = framing(np.zeros(3), 1, 4 * directions(np.arange(6) * 60.0, np.full(6, 60.0)), (64, 48))
     to_world = np.array([[0, -60, 0, 300], [60, 0, 0, 0], [0, 0, 60, 0], [0, 0, 0, 1.0]])
@@ -116,6 +162,8 @@ def test_agrees_with_the_reference_scorer(case):
     ("name", "content", "message"),
     [
         ("bad.ply", b"not a mesh", "cannot be read"),
+        ("bad.xyz", b"1,5 2,5 3,5\n", "cannot be read"),
+        ("bad.xyz", b"x y z\n", "three numbers"),
         ("bad.npz", b"", "cannot be read"),
         ("bad.obj", b"# empty\n", "no 3D points"),
         ("bad.obj", b"v 0 0 nan\nv 1 0 0\nv 0 1 0\nf 1 2 3\n", "not finite"),
