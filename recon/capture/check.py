@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from recon.capture.listing import some_of
+from recon.capture.photos import evenly
 from recon.capture.survey import Survey
 from recon.capture.views import Calibration
 from recon.errors import InputError
@@ -121,7 +122,7 @@ def _witnesses(survey: Survey) -> Iterator[_Witness]:
         found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.0, 0.99, 400)
         kept = np.flatnonzero(fits) if found is not None else np.empty(0, int)
         if len(kept) >= max(_FEWEST_MATCHES, 0.4 * len(first)):
-            kept = kept[:: -(-len(kept) // _MOST_MATCHES)]
+            kept = np.array(evenly(kept.tolist(), _MOST_MATCHES))
             if np.median(np.linalg.norm(first[kept] - second[kept], axis=1)) > 1:
                 yield _Witness(pair, (first[kept], second[kept]))
 

@@ -58,14 +58,14 @@ class Frame:
         assert self.view.distortion
         knots = [(np.arange(-1, length // _MAP_STEP + 2) + 0.5) * _MAP_STEP - 0.5 for length in self.size]
         pixels = np.stack(np.meshgrid(*knots), -1)
-        seen = self.view.distortion.apply(_mapped(np.linalg.inv(self.intrinsics), pixels.reshape(-1, 2)))
-        coarse = (_mapped(self.intrinsics, seen) + self.corner).reshape(pixels.shape).astype(np.float32)
+        seen = self.view.distortion.apply(mapped(np.linalg.inv(self.intrinsics), pixels.reshape(-1, 2)))
+        coarse = (mapped(self.intrinsics, seen) + self.corner).reshape(pixels.shape).astype(np.float32)
         window = np.s_[_MAP_STEP : _MAP_STEP + self.size[1], _MAP_STEP : _MAP_STEP + self.size[0]]
         x, y = (cv2.resize(axis, None, fx=_MAP_STEP, fy=_MAP_STEP)[window] for axis in cv2.split(coarse))
         return x, y
 
 
-def _mapped(affine: Matrix, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
+def mapped(affine: Matrix, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
     return points @ affine[:2, :2].T + affine[:2, 2]
 
 
@@ -76,8 +76,8 @@ def filled_box(view: View) -> Box:
         return np.stack([0 * last, last])
     corners = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * last
     sides = np.linspace(corners[[0, 0, 1, 2]], corners[[2, 1, 3, 3]], 17, axis=1)  # left, top, right, bottom
-    ideal = view.distortion.remove(_mapped(np.linalg.inv(view.intrinsics), sides.reshape(-1, 2)))
-    left, top, right, bottom = _mapped(view.intrinsics, ideal).reshape(sides.shape)
+    ideal = view.distortion.remove(mapped(np.linalg.inv(view.intrinsics), sides.reshape(-1, 2)))
+    left, top, right, bottom = mapped(view.intrinsics, ideal).reshape(sides.shape)
     first = np.fmax.reduce([left[:, 0], top[:, 1]], axis=1, initial=-np.inf)
     final = np.fmin.reduce([right[:, 0], bottom[:, 1]], axis=1, initial=np.inf)
     return np.stack([np.maximum(first, -last / 8), np.minimum(final, last * 9 / 8)])
@@ -91,7 +91,7 @@ def sphere_box(view: View, centre: Float[np.ndarray, " 3"], radius: float) -> Bo
     bearings = np.arctan2(inside[:2], inside[2]) + np.outer(
         [-1, 1], np.arcsin(radius / np.hypot(inside[:2], inside[2]))
     )
-    box = np.clip(_mapped(view.intrinsics, np.tan(bearings)), *box)
+    box = np.clip(mapped(view.intrinsics, np.tan(bearings)), *box)
     return box if (box[1] - box[0]).min() >= 8 else None
 
 

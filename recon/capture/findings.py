@@ -12,7 +12,7 @@ from recon.capture.placement import Placement
 from recon.capture.remembered import fingerprint
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration
-from recon.files import atomic_path
+from recon.files import write_bytes
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettin
 
 def write_findings(path: Path, key: str, findings: Findings) -> None:
     stored = {"key": key, "renumbered": findings.renumbered, "placement": asdict(findings.placement)}
-    with atomic_path(path) as temporary:
-        temporary.write_text(json.dumps(stored, indent=1, default=np.ndarray.tolist))
+    write_bytes(path, json.dumps(stored, indent=1, default=np.ndarray.tolist).encode())
 
 
 def read_findings(path: Path, key: str) -> Findings | None:

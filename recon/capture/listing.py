@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from recon.capture.settings import FEWEST_PHOTOS, MOST_PHOTOS
 from recon.errors import InputError
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".ppm", ".pgm"}
+IMAGE_SUFFIXES = {f".{kind}" for kind in "jpg jpeg jfif png tif tiff bmp webp heic heif hif ppm pgm".split()}  # noqa: SIM905
 MASK_FOLDERS = ("mask", "masks")
 _PHOTO_FOLDERS = ("image", "images", "rgb", "photos", "input", ".", "images_2", "images_4", "images_8")
 _MASK_NAME = re.compile(r"(^|[._ -])mask([._ -]|$)|\.(jpe?g|png|tiff?|heic)$")
@@ -50,22 +50,40 @@ def _photos_in(folder: Path | None) -> list[Path]:
     return [path for path in images if not _MASK_NAME.search(folded(path.stem))] or images
 
 
+def photos_in_subfolders(folder: Path | None) -> list[Path]:
+    return [photo for inner in entries(folder) if folded(inner.name) not in MASK_FOLDERS for photo in _photos_in(inner)]
+
+
 def list_photos(case: Path) -> list[Path]:
-    """A case's photos in plain string order: those of its usual photo folder, or else of all its subfolders."""
+    """A case's photos in plain string order: those of its usual photo folder, or else of all its subfolders.
+
+    A picture or two, such as a cover, do not hide a set that lies deeper.
+    """
+    few: list[Path] = []
     for name in _PHOTO_FOLDERS:
-        folder = child(case, name)
-        photos = _photos_in(folder)
+        photos = _photos_in(folder := child(case, name))
         if name != "." and not photos:
-            photos = [photo for inner in entries(folder) for photo in _photos_in(inner)]
-        if photos:
+            photos = photos_in_subfolders(folder)
+        if len(photos) >= FEWEST_PHOTOS:
             return photos
-    return [photo for inner in entries(case) if folded(inner.name) not in MASK_FOLDERS for photo in _photos_in(inner)]
+        few = few or photos
+    return max(few, photos_in_subfolders(case), key=len)
+
+
+def shared_folder(paths: list[Path]) -> Path:
+    return Path(os.path.commonpath([path.absolute().parent for path in paths]))
 
 
 def short_names(paths: list[Path]) -> dict[str, Path]:
     """The paths by their names below the folder that they share."""
-    root = os.path.commonpath([path.absolute().parent for path in paths])
+    root = shared_folder(paths)
     return {path.absolute().relative_to(root).as_posix(): path for path in paths}
+
+
+def check_spelling(name: Path | str) -> None:
+    """OpenCV and COLMAP crash on names that are not Unicode, as old archives leave them on Linux."""
+    if (legible := str(name).encode(errors="replace").decode()) != str(name):
+        raise InputError(f"The name {legible} holds a letter that is not UTF-8. Rename it.")
 
 
 def check_count(count: int, source: Path) -> None:

@@ -4,12 +4,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pycolmap
 
 from recon.capture.features import Features, Matches
-from recon.capture.photos import Photo, Size
+from recon.capture.photos import Photo, Size, thread_count
 from recon.capture.settings import FEWEST_PHOTOS
 from recon.geometry.lens import Matrix
 
@@ -23,7 +22,7 @@ def map_photos(
     """The models, largest first. `features` lie in the photos' stored pixels, reduced to `sizes`."""
     pycolmap.logging.minloglevel = 3
     pycolmap.set_random_seed(0)
-    threads = max(cv2.getNumThreads(), 1)
+    threads = thread_count()
     # Fewer and shorter adjustments than COLMAP's defaults: `finish` makes up for them.
     options = pycolmap.IncrementalPipelineOptions(
         num_threads=threads,
@@ -75,7 +74,7 @@ def finish(model: pycolmap.Reconstruction, photos: dict[str, Photo]) -> None:
     options.refine_principal_point = min(shared.values()) >= _PHOTOS_FOR_A_PRINCIPAL_POINT
     options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, 0.3
     options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.function_tolerance = 40, 1e-6
-    options.ceres.solver_options.num_threads = max(cv2.getNumThreads(), 1)
+    options.ceres.solver_options.num_threads = thread_count()
     everything = pycolmap.BundleAdjustmentConfig()
     for image in model.reg_image_ids():
         everything.add_image(image)

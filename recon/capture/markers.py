@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 from PIL import Image
 
 from recon.capture.develop import Frame, filled_box, frame_cameras
-from recon.capture.photos import in_parallel
+from recon.capture.photos import evenly, in_parallel
 from recon.capture.survey import Survey
 from recon.errors import InputError
 from recon.files import atomic_path
@@ -87,7 +87,7 @@ def _detect(grey: UInt8[np.ndarray, "height width"]) -> dict[int, Float[np.ndarr
 
 
 def find_sheet(survey: Survey) -> Sheet | None:
-    if not any(len(_detect(grey)) >= 2 for grey in survey.greys[:: -(-len(survey.greys) // 8)]):
+    if not any(len(_detect(grey)) >= 2 for grey in evenly(survey.greys, 8)):
         return None
     frames = [Frame.of(frame.view, filled_box(frame.view), _MEGAPIXELS) for frame in survey.frames]
     found = in_parallel(lambda frame: _detect(frame.develop("L")[0]), frames)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from recon.capture.listing import MASK_FOLDERS, child, entries, folded, images_in, natural_key, some_of
-from recon.capture.photos import Photo, Size, in_parallel, inspect_photo, read_pixels, same_shape, turned_size
+from recon.capture.photos import Photo, Size, evenly, in_parallel, inspect_photo, read_pixels, same_shape, turned_size
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
 
@@ -47,7 +47,7 @@ def find_masks(
     masks = masks or {photo.path: Mask(photo, is_alpha=True) for photo in photos if photo.has_alpha}
     if not masks or (not files and 2 * len(masks) < len(photos)):
         return {}
-    some = list(masks.values())[:: -(-len(masks) // _SAMPLES)]
+    some = evenly(list(masks.values()), _SAMPLES)
     samples = np.stack(in_parallel(lambda mask: mask.read(_SAMPLE_SIZE), some)) / 255
     if samples.min() > 0.5:
         if files:

@@ -1,9 +1,10 @@
 """Decoding photos and masks, always upright."""
 
+import struct
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +20,7 @@ from recon.errors import InputError
 MOST_MEGAPIXELS = 120
 Size = tuple[int, int]  # width, height
 _TURNS = {3: 2, 4: 2, 5: 3, 6: 3, 7: 1, 8: 1}  # by EXIF orientation; mirroring is never applied
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError, struct.error)
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -66,20 +68,27 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError as error:
         raise too_large from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is not a whole, readable image ({error}). Copy it again or replace it.") from error
+
+
+def _tags(image: Image.Image) -> tuple[int, str, float | None]:
+    """EXIF's orientation, lens and 35 mm focal length, as far as they can be read: editors often damage them."""
+    orientation, lens, focal, tags = 1, "", None, ExifTags.Base
+    with suppress(*_DAMAGE):
+        exif = Image.Image.getexif(image)  # PNG's own getexif decodes the whole file
+        orientation = exif.get(tags.Orientation, 1)
+        details = exif.get_ifd(ExifTags.IFD.Exif)
+        focal = details.get(tags.FocalLengthIn35mmFilm)
+        lens = f"{exif.get(tags.Model)} {details.get(tags.FocalLength)} {focal}"
+    return orientation, lens, focal if isinstance(focal, int) and focal > 0 else None
 
 
 def inspect_photo(path: Path) -> Photo:
     with _opened(path) as image:
-        # PNG's own getexif decodes the whole file.
-        exif = Image.Image.getexif(image)
-        details, tags = exif.get_ifd(ExifTags.IFD.Exif), ExifTags.Base
+        orientation, lens, focal = _tags(image)
         # Pillow turns TIFF upright by itself, and libheif HEIC.
-        turns = 0 if image.format in ("TIFF", "HEIF") else _TURNS.get(exif.get(tags.Orientation, 1), 0)
-        focal = details.get(tags.FocalLengthIn35mmFilm)
-        lens = f"{exif.get(tags.Model)} {details.get(tags.FocalLength)} {focal}"
-        focal = focal if isinstance(focal, int) and focal > 0 else None
+        turns = 0 if image.format in ("TIFF", "HEIF") else _TURNS.get(orientation, 0)
         return Photo(path, turned_size(image.size, turns), turns, image.has_transparency_data, lens, focal)
 
 
@@ -99,9 +108,18 @@ def read_pixels(photo: Photo, size: Size, bands: str) -> UInt8[np.ndarray, "heig
         return np.ascontiguousarray(np.rot90(np.asarray(image), photo.turns))
 
 
+def evenly(items: list[_Item], most: int) -> list[_Item]:
+    """Every n-th item, so that there are at most `most`."""
+    return items[:: -(-len(items) // most)]
+
+
+def thread_count() -> int:
+    return max(cv2.getNumThreads(), 1)
+
+
 def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
     """`map` on OpenCV's number of threads, but few enough that full-size photos fit in memory."""
-    pool = ThreadPoolExecutor(min(max(cv2.getNumThreads(), 1), 6))
+    pool = ThreadPoolExecutor(min(thread_count(), 6))
     try:
         return list(pool.map(work, items))
     finally:

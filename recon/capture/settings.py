@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from recon.errors import InputError
+from recon.errors import InputError, require_ranges
 
 MOST_PHOTOS, FEWEST_PHOTOS = 2000, 3
 Format = Literal["auto", "neus", "transforms", "colmap", "middlebury", "llff", "photos", "video"]
@@ -38,9 +38,8 @@ class CaptureSettings:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"dataset.{name} is {value}. Give a number above 0.")
-        for name in ("max_posed_photos", "video_frames"):
-            if not FEWEST_PHOTOS <= getattr(self, name) <= MOST_PHOTOS:
-                raise InputError(f"dataset.{name} is {getattr(self, name)}. Give {FEWEST_PHOTOS} to {MOST_PHOTOS}.")
+        counts = FEWEST_PHOTOS, MOST_PHOTOS
+        require_ranges(self, "dataset", max_posed_photos=counts, video_frames=counts)
         for name, length in (("sphere", 4), ("support", 4), ("up", 3)):
             vector = getattr(self, name)
             if vector is None:

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from recon.capture.develop import mapped
 from recon.capture.features import Features, Matches, detect, match_overlapping, without_still_background
 from recon.capture.formats.colmap import read_model
-from recon.capture.listing import check_count, natural_key, short_names
+from recon.capture.listing import check_count, check_spelling, natural_key, short_names
 from recon.capture.masks import Mask, Masks, find_masks
 from recon.capture.photos import Photo, in_parallel, inspect_photo, read_pixels, size_within, turned_size
 from recon.capture.placement import estimate_up
@@ -37,9 +38,12 @@ def pose_photos(case: Path, paths: list[Path], settings: CaptureSettings, cache:
         log.warning("Using %d of the %d photos; dataset.max_posed_photos allows more.", most, len(paths))
         paths = [paths[index] for index in np.linspace(0, len(paths) - 1, most).round().astype(int)]
     named = short_names(paths)
+    for name in named:
+        check_spelling(name)
     photos = {name: inspect_photo(path) for name, path in named.items()}
     masks = find_masks(case, list(photos.values()), settings)
-    folder, key = cache / "sparse" / "0", fingerprint([*paths, *(mask.file.path for mask in masks.values())])
+    folder, is_inverted = cache / "sparse" / "0", any(mask.inverted for mask in masks.values())
+    key = fingerprint([*paths, *(mask.file.path for mask in masks.values())], is_inverted)
     if not is_current(folder, key):
         from recon.capture import mapping  # imports pycolmap, which calibrated cases are spared
 
@@ -109,5 +113,4 @@ def _features(photo: Photo, mask: Mask | None) -> Features:
     size = size_within(photo.size, _MEGAPIXELS)
     inside = cv2.erode((mask.read(size) > 127).view(np.uint8), np.ones((5, 5), np.uint8)) if mask else None
     features = detect(read_pixels(photo, size, "L"), _FEATURES, inside)
-    back = turning(size, -photo.turns)
-    return Features(features.pixels @ back[:2, :2].T + back[:2, 2], features.descriptors)
+    return Features(mapped(turning(size, -photo.turns), features.pixels), features.descriptors)

@@ -6,10 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recon.capture.listing import check_count, entries
+from recon.capture.listing import check_count, check_spelling, entries, some_of
+from recon.capture.photos import evenly
 from recon.capture.remembered import fingerprint, is_current, mark_current
 from recon.errors import InputError
-from recon.files import atomic_path
+from recon.files import write_bytes
 
 log = logging.getLogger(__name__)
 MOST_FRAMES = 36_000  # ten minutes at 60 a second
@@ -17,14 +18,23 @@ _SUFFIXES = {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".3gp", ".mts"}
 _CANDIDATES = 8  # frames judged for each one kept
 
 
+def _videos_in(folder: Path) -> list[Path]:
+    return [path for path in (folder, *entries(folder)) if path.suffix.lower() in _SUFFIXES and path.is_file()]
+
+
 def find_video(case: Path) -> Path | None:
     """The case itself, or the largest video in it."""
-    videos = [path for path in (case, *entries(case)) if path.suffix.lower() in _SUFFIXES and path.is_file()]
-    return max(videos, key=lambda path: path.stat().st_size, default=None)
+    return max(_videos_in(case), key=lambda path: path.stat().st_size, default=None)
+
+
+def warn_of_other_videos(case: Path, video: Path) -> None:
+    if others := [path.name for path in _videos_in(case) if path != video]:
+        log.warning("Skipped %s: only the largest video is read. Join them to use them all.", some_of(others))
 
 
 def extract_frames(video: Path, count: int, cache: Path) -> list[Path]:
     """Writes the sharpest frame of each of `count` equal stretches to `cache`/frames, upright."""
+    check_spelling(video.absolute())
     folder, key = cache / "frames", fingerprint([video], count)
     if not is_current(folder, key):
         mark_current(folder, None)
@@ -50,18 +60,17 @@ def _write_frames(reader: cv2.VideoCapture, video: Path, count: int, folder: Pat
     log.info("Choosing %d of the video's %d frames.", min(count, total), total)
     decoded = 0
     for stretch in np.array_split(np.arange(total), min(count, total)):
-        best = None
+        candidates, best, sharpest = evenly(stretch.tolist(), _CANDIDATES), None, -1.0
         for index in stretch:
             if not reader.grab():
                 break
             decoded += 1
-            if (index - stretch[0]) % -(-len(stretch) // _CANDIDATES) == 0 and (
-                frame := reader.retrieve()[1]
-            ) is not None:
-                best = max(filter(None, [best, (_sharpness(frame), int(index), frame)]), key=lambda each: each[0])
+            frame = reader.retrieve()[1] if index in candidates else None
+            if frame is not None and (sharpness := _sharpness(frame)) > sharpest:
+                best, sharpest = (index, frame), sharpness
         if best:
-            with atomic_path(folder / f"frame_{best[1]:05d}.jpg") as temporary:
-                temporary.write_bytes(cv2.imencode(".jpg", best[2], [cv2.IMWRITE_JPEG_QUALITY, 97])[1].tobytes())
+            jpeg = cv2.imencode(".jpg", best[1], [cv2.IMWRITE_JPEG_QUALITY, 97])[1]
+            write_bytes(folder / f"frame_{best[0]:05d}.jpg", jpeg.tobytes())
     if decoded < 0.8 * total:
         raise InputError(f"{video} breaks off after {decoded} of its {total} frames. Copy it again.")
 

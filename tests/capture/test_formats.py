@@ -176,9 +176,36 @@ def test_a_middlebury_file_as_windows_saves_it(views, tmp_path):
         read(file.parent)
 
 
-@pytest.mark.parametrize("name", ["cameras.bin", "images.bin"])
-def test_a_cut_colmap_model_is_named(views, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "end"),
+    [("cameras.bin", -3), ("images.bin", 150), ("images.bin", -3), ("frames.bin", -3), ("points3D.bin", 5)],
+)
+def test_a_cut_colmap_model_is_named(views, tmp_path, name, end):
     file = write_format(views, "colmap_binary", tmp_path / "case") / "sparse/0" / name
-    file.write_bytes(file.read_bytes()[:150])
-    with pytest.raises(InputError, match="sparse"):
+    file.write_bytes(file.read_bytes()[:end])
+    with pytest.raises(InputError, match=f"sparse.*{name} is cut short"):
         read(tmp_path / "case")
+
+
+def test_colmaps_workspace_does_not_hide_a_model_beside_it(views, tmp_path):
+    case = write_format(views, "colmap_binary", tmp_path / "case")
+    (case / "colmap").mkdir()
+    assert cameras_of(read(case, format="colmap")).centres == pytest.approx(cameras_of(views).centres)
+
+
+def test_a_numpy_header_left_open_is_named(views, tmp_path):
+    file = write_format(views, "llff", tmp_path / "case") / "poses_bounds.npy"
+    file.write_bytes(file.read_bytes().replace(b"}", b" ", 1))
+    with pytest.raises(InputError, match=r"poses_bounds\.npy cannot be read"):
+        read(file.parent)
+
+
+def test_a_frames_mask_may_have_a_full_path_and_a_lost_one_is_named(scene, views, tmp_path, caplog):
+    case, mask = write_format(views, "transforms", tmp_path / "case"), scene / "mask/000.png"
+
+    def name_masks(content):
+        content["frames"][0]["mask_path"], content["frames"][1]["mask_path"] = str(mask), "masks/001.png"
+
+    edit_json(case / "transforms.json", name_masks)
+    assert read_calibration(case, CaptureSettings(), tmp_path).named_masks == {case / "images/000.png": mask}
+    assert "001.png are not there" in caplog.text

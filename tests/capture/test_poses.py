@@ -1,6 +1,8 @@
 """Photos and videos without cameras."""
 
+import os
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -11,6 +13,7 @@ from PIL import Image
 from benchmarks.formats import views_of
 from recon.capture import sfm
 from recon.capture.formats.choose import read_calibration
+from recon.capture.listing import list_photos
 from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
 from recon.capture.video import extract_frames
@@ -44,6 +47,15 @@ def test_photos_alone_are_posed_once_and_stood_upright(make_scene, tmp_path, mon
     assert capture.up[2] > 0.99 and capture.support[2] > 0.99 and capture.images.shape[2] > capture.images.shape[1]
     monkeypatch.delattr(sfm, "_largest_model")
     assert np.array_equal(load_capture(photos, cache=tmp_path / "run").to_world, capture.to_world)
+
+
+def test_poses_are_found_anew_once_the_masks_are_read_the_other_way(scene, tmp_path, monkeypatch):
+    keys = []
+    monkeypatch.setattr(sfm, "is_current", lambda _, key: not keys.append(key))
+    for colour in ("auto", "white", "black"):
+        with pytest.raises(InputError, match="COLMAP model"):
+            read_calibration(scene, CaptureSettings(format="photos", mask_object=colour), tmp_path)
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_a_turntable_is_posed_in_the_objects_frame_without_masks(make_scene, tmp_path):
@@ -91,3 +103,28 @@ def test_a_cut_video_is_named(scene, tmp_path):
     video.write_bytes(video.read_bytes()[:5000])
     with pytest.raises(InputError, match=r"clip\.mp4 is not a whole"):
         load_capture(video)
+
+
+def test_a_cover_picture_does_not_hide_the_photos_below(scene, tmp_path):
+    photos = shutil.copytree(scene / "image", tmp_path / "100APPLE")
+    shutil.copyfile(photos / "000.png", tmp_path / "cover.png")
+    assert list_photos(tmp_path) == sorted(photos.iterdir())
+
+
+def test_photos_and_videos_that_are_left_out_are_named(tmp_path, caplog):
+    (tmp_path / "case/underside").mkdir(parents=True)
+    for name in ("1.jpg", "2.jpg", "3.jpg", "underside/4.jpg", "high.mov", "low.mov"):
+        (tmp_path / "case" / name).write_text(name)
+    for kind, skipped in (("photos", "the images in underside"), ("video", "low.mov")):
+        with pytest.raises(InputError, match="not a whole"):
+            read_calibration(tmp_path / "case", CaptureSettings(format=kind), tmp_path / "run")
+        assert f"Skipped {skipped}" in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep names in Unicode")
+@pytest.mark.parametrize("suffix", [b".jpg", b".mp4"])
+def test_names_that_are_not_unicode_are_refused(tmp_path, suffix):
+    for index in range(3):
+        (tmp_path / os.fsdecode(b"th\xe9%d%b" % (index, suffix))).touch()
+    with pytest.raises(InputError, match=r"th\?0.*Rename it"):
+        load_capture(tmp_path)

@@ -5,23 +5,33 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recon.capture.formats import colmap, llff, middlebury, neus, transforms
-from recon.capture.listing import list_photos
+from recon.capture.listing import list_photos, photos_in_subfolders, shared_folder, some_of
 from recon.capture.settings import FEWEST_PHOTOS, CaptureSettings
 from recon.capture.sfm import pose_photos
-from recon.capture.video import extract_frames, find_video
+from recon.capture.video import extract_frames, find_video, warn_of_other_videos
 from recon.capture.views import Calibration
 from recon.errors import InputError
 
 log = logging.getLogger(__name__)
 
 
+def _warn_of_other_photos(case: Path, photos: list[Path]) -> None:
+    """Such as a second round in a folder of its own, beside those that are read."""
+    used = {photo.parent for photo in photos}
+    others = sorted({photo.parent.name for photo in photos_in_subfolders(case) if photo.parent not in used})
+    if others:
+        log.warning("Skipped the images in %s. To use them, put them beside the others.", some_of(others))
+
+
 def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Calibration:
     photos = list_photos(case)
 
     def from_photos(case: Path, _: Path) -> Calibration:
+        _warn_of_other_photos(case, photos)
         return pose_photos(case, photos, settings, cache)
 
-    def from_video(_: Path, video: Path) -> Calibration:
+    def from_video(case: Path, video: Path) -> Calibration:
+        warn_of_other_videos(case, video)
         return pose_photos(video, extract_frames(video, settings.video_frames, cache), settings, cache)
 
     readers: dict[str, tuple[Path | None, Callable[[Path, Path], Calibration]]] = {
@@ -30,7 +40,7 @@ def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Cali
         "colmap": (colmap.find(case), colmap.read),
         "middlebury": (middlebury.find(case), middlebury.read),
         "llff": (llff.find(case), llff.read),
-        "photos": (photos[0].parent if photos else None, from_photos),
+        "photos": (shared_folder(photos) if photos else None, from_photos),
         "video": (find_video(case), from_video),
     }
     held = {name: file for name, (file, _) in readers.items() if file}

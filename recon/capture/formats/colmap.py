@@ -1,5 +1,6 @@
 """COLMAP's binary and text models."""
 
+import struct
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,14 @@ from recon.capture.listing import ImageFinder, child, entries, list_photos
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
 from recon.geometry.lens import Distortion, pinhole
 
+# A record's fixed bytes, then the type of the count that follows them, and the bytes of each thing counted.
+_RECORDS = {"images.bin": (64, "<Q", 24), "points3D.bin": (43, "<Q", 8), "frames.bin": (64, "<I", 16)}
+
 
 def find(case: Path) -> Path | None:
     """The folder that holds the model, or several numbered ones."""
-    places = (child(child(case, "colmap") or case, "sparse", "colmap_sparse", "colmap_text"), case)
+    roots = filter(None, (child(case, "colmap"), case))
+    places = (*(child(root, "sparse", "colmap_sparse", "colmap_text") for root in roots), case)
     return next((place for place in places if place and _models(place, nested=place != case)), None)
 
 
@@ -31,10 +36,47 @@ def read_model(folders: list[Path], find_photo: Callable[[str], Path | None], ph
     models = {}
     for folder in folders:
         with parsing(folder, "a COLMAP model: cameras, images and points3D, as .bin or .txt"):
-            model = pycolmap.Reconstruction(folder)
-            models[folder] = [(image.name, _camera(image)) for image in model.images.values() if image.has_pose]
+            for name in _RECORDS:
+                _check_whole(folder / name)
+            model, names = pycolmap.Reconstruction(folder), _text_names(folder)
+            _check_cameras_whole(folder / "cameras.bin", model)
+            posed = {index: image for index, image in model.images.items() if image.has_pose}
+            models[folder] = [(names.get(index, image.name), _camera(image)) for index, image in posed.items()]
     best = max(models, key=lambda folder: len(models[folder]))
     return Calibration(best, pair_by_name(best, models[best], find_photo, photos))
+
+
+def _check_whole(file: Path) -> None:
+    """COLMAP reads on past the end of a damaged file, until the memory is full."""
+    if not file.exists():
+        return
+    content, (fixed, counter, each), at = file.read_bytes(), _RECORDS[file.name], 8
+    try:
+        for _ in range(*struct.unpack_from("<Q", content)):
+            at = content.index(0, at + fixed) + 1 if file.name == "images.bin" else at + fixed  # a name follows
+            at += struct.calcsize(counter) + each * struct.unpack_from(counter, content, at)[0]
+    except (struct.error, ValueError, OverflowError):
+        at = len(content) + 1
+    if at > len(content):
+        raise ValueError(f"{file.name} is cut short or damaged")
+
+
+def _check_cameras_whole(file: Path, model: Any) -> None:
+    if file.exists() and file.stat().st_size < 8 + sum(24 + camera.params.nbytes for camera in model.cameras.values()):
+        raise ValueError(f"{file.name} is cut short")
+
+
+def _text_names(folder: Path) -> dict[int, str]:
+    """COLMAP writes names with spaces as text, but reads only their first words. It prefers a binary model."""
+    if (folder / "images.bin").exists():
+        return {}
+    names = {}
+    with (folder / "images.txt").open(encoding="utf-8-sig", errors="surrogateescape") as lines:
+        for line in lines:
+            if len(fields := line.strip().split(maxsplit=9)) == 10 and not fields[0].startswith("#"):
+                names[int(fields[0])] = fields[9]
+                next(lines, None)  # the photo's points
+    return names
 
 
 def _camera(image: Any) -> StatedCamera:

@@ -1,6 +1,5 @@
 """Middlebury: a count, then a line for each photo with its name, K, R and t."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ def read(case: Path, file: Path) -> Calibration:
     cameras = []
     with parsing(file, _LAYOUT):
         for number, line in enumerate(file.read_text("utf-8-sig").splitlines(), 1):
-            if re.fullmatch(r"\s*(\d*\s*|#.*)", line):
+            if not (line := line.strip()) or line.isdigit() or line.startswith("#"):
                 continue
             name, *fields = line.rsplit(maxsplit=21)
             if len(fields) != 21:

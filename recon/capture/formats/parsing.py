@@ -1,5 +1,7 @@
 """Turning a parser's complaints into advice."""
 
+import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,6 +11,7 @@ from pathlib import Path
 from recon.errors import InputError
 
 _FAULTS = (OSError, EOFError, ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RuntimeError)
+_DAMAGE = (MemoryError, SyntaxError, struct.error, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
 
 @contextmanager
@@ -18,5 +21,5 @@ def parsing(file: Path, expected: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise InputError(f"{file} lacks {error}. It should be {expected}.") from error
-    except (*_FAULTS, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_FAULTS, *_DAMAGE) as error:
         raise InputError(f"{file} cannot be read ({str(error).strip()}). It should be {expected}.") from error

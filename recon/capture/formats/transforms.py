@@ -1,6 +1,7 @@
 """`transforms.json` of Blender's NeRF scenes, instant-ngp and nerfstudio: camera to world, with OpenGL's axes."""
 
 import json
+import logging
 import math
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from recon.capture.formats.parsing import parsing
-from recon.capture.listing import ImageFinder, check_count, child, images_in
+from recon.capture.listing import ImageFinder, check_count, child, images_in, some_of
 from recon.capture.photos import Size, inspect_photo
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
 from recon.geometry.lens import Distortion, pinhole
 
+log = logging.getLogger(__name__)
 _LAYOUT = "JSON with fl_x or camera_angle_x, and frames that each have a file_path and a 4x4 transform_matrix"
 _PERSPECTIVE = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
 
@@ -35,7 +37,10 @@ def read(case: Path, file: Path) -> Calibration:
                 size = inspect_photo(photo).stored_size if photo else (1, 1)
             cameras.append((frame["file_path"], _camera(frame, size)))
             if photo and "mask_path" in frame:
-                masks[photo] = finder.below(case, Path(frame["mask_path"].replace("\\", "/")).parts)
+                mask = Path(frame["mask_path"].replace("\\", "/"))
+                masks[photo] = mask if mask.is_absolute() and mask.is_file() else finder.below(case, mask.parts)
+    if lost := [photo.name for photo, mask in masks.items() if mask is None]:
+        log.warning("The masks that %s names for %s are not there.", file, some_of(lost))
     # Blender's scenes keep depth and normal maps beside their photos.
     beside = images_in(photo.parent) if photo and file.name.lower() == "transforms.json" else []
     views = pair_by_name(file, cameras, finder.find, beside)
