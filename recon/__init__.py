@@ -6,11 +6,24 @@ from typing import TYPE_CHECKING, Any
 from recon.errors import InputError, ReconstructionError
 
 if TYPE_CHECKING:
-    from recon.api import Capture, Measured, Meshed, Run, Validated, load_capture, open_run, reconstruct
+    from recon.api import (
+        Capture,
+        Event,
+        ExportReport,
+        Measured,
+        Meshed,
+        Run,
+        Validated,
+        load_capture,
+        open_run,
+        reconstruct,
+    )
 
 __version__ = "0.1.0"
 __all__ = [
     "Capture",
+    "Event",
+    "ExportReport",
     "InputError",
     "Measured",
     "Meshed",
@@ -28,3 +41,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'recon' has no attribute '{name}'")
     return getattr(import_module("recon.api"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -19,18 +19,29 @@ from recon.capture.cases import find_case
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
-from recon.experiment.confs import DEFAULT_CONF, find_conf, read_conf
+from recon.experiment.confs import CONF_FLAGS, DEFAULT_CONF, find_conf, read_conf
 from recon.experiment.evaluate import evaluate
 from recon.experiment.export import export_run
 from recon.experiment.machine import choose_device, use_threads
 from recon.experiment.settings import Request, entries_of, settings_from
 from recon.experiment.train import Start, train
 from recon.mesh.report import ExportReport
-from recon.monitor.events import Listener, Measured, Meshed, Validated
+from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
 from recon.training.meshing import mesh_of
 from recon.training.model import Model
 
-__all__ = ["Capture", "Measured", "Meshed", "Run", "Validated", "load_capture", "open_run", "reconstruct"]
+__all__ = [
+    "Capture",
+    "Event",
+    "ExportReport",
+    "Measured",
+    "Meshed",
+    "Run",
+    "Validated",
+    "load_capture",
+    "open_run",
+    "reconstruct",
+]
 
 Case = str | Path | Capture
 
@@ -75,7 +86,7 @@ class Run:
 
     def export(self, output: str | Path, **settings: Any) -> ExportReport:
         """Writes mesh.ply as .stl or .3mf for printing, or as .glb or .obj for screens."""
-        return export_run(self._with("export", settings), Path(output))
+        return export_run(self._with("export", settings), Path(output).expanduser())
 
     def evaluate(self, **settings: Any) -> dict[str, Any]:
         """Scores mesh.ply against a reference."""
@@ -94,7 +105,8 @@ def load_capture(case: str | Path, **settings: Any) -> Capture:
 def _experiment(
     case: Case, folder: str | Path, conf: str | Path, settings: Mapping[str, Any], recall: bool
 ) -> Experiment:
-    request = Request.of(conf, read_conf(find_conf(conf)), {**settings, "general.base_exp_dir": str(folder)})
+    entries = {key: value for key, value in read_conf(find_conf(conf)).items() if key not in CONF_FLAGS}
+    request = Request.of(conf, entries, {**settings, "general.base_exp_dir": str(folder)})
     name, given = (str(folder), case) if isinstance(case, Capture) else (str(case), None)
     experiment = Experiment(name, request.settings(), given)
     return experiment.recalled(request) if recall else experiment
@@ -107,8 +119,9 @@ def reconstruct(
     conf: str | Path = DEFAULT_CONF,
     settings: Mapping[str, Any] | None = None,
     resume: bool = False,
-    time_budget: float = math.inf,
+    time_budget: float | None = None,
     device: str = "auto",
+    gpu: int | None = None,
     threads: int | None = None,
     listeners: Sequence[Listener] = (),
 ) -> Run:
@@ -116,12 +129,18 @@ def reconstruct(
 
     `settings` override the conf by dotted key. Each listener is called with every `Measured`, `Validated` and `Meshed`.
     """
-    clock, experiment = Clock(time_budget), _experiment(case, folder, conf, settings or {}, resume)
+    for name, value in (("time_budget", time_budget), ("threads", threads)):
+        if value is not None and not value >= 1:
+            raise InputError(f"{name} is {value}. Give 1 or more.")
+    clock, experiment = Clock(time_budget or math.inf), _experiment(case, folder, conf, settings or {}, resume)
     use_threads(threads)
-    train(experiment, chosen := choose_device(device), Start(resume), clock, listeners)
+    train(experiment, chosen := choose_device(device, gpu), Start(resume), clock, listeners)
     return Run(experiment, chosen)
 
 
-def open_run(case: Case, folder: str | Path, *, device: str = "auto") -> Run:
+def open_run(case: Case, folder: str | Path, *, device: str = "auto", gpu: int | None = None) -> Run:
     """An earlier run, with the settings that it was given. Only `export` and `evaluate` read the case."""
-    return Run(_experiment(case, folder, DEFAULT_CONF, {}, recall=True), choose_device(device))
+    experiment = _experiment(case, folder, DEFAULT_CONF, {}, recall=True)
+    if not experiment.folder.conf.is_file():
+        raise InputError(f"{experiment.folder.root} holds no run. Give the folder that has its recording/config.conf.")
+    return Run(experiment, choose_device(device, gpu))

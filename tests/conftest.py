@@ -53,6 +53,12 @@ def run_folder(trained, tmp_path):
 
 
 @pytest.fixture
+def contents():
+    """Every file and folder below one, with each file's bytes."""
+    return lambda root: {path: path.is_file() and path.read_bytes() for path in root.rglob("*") if path.name != ".lock"}
+
+
+@pytest.fixture
 def command(capsys, caplog, monkeypatch, tmp_path):
     """Runs `recon` in this process, from the test's own folder."""
     monkeypatch.chdir(tmp_path)

@@ -9,12 +9,10 @@ def explain(error: BaseException) -> tuple[int, str]:
     match error:
         case InputError():
             return 2, str(error)
-        case KeyboardInterrupt():
+        case KeyboardInterrupt() | ReconstructionError():
             return 1, str(error) or "Stopped."
         case MemoryError():
             return 1, "Out of memory. Lower --mesh_resolution, dataset.total_megapixels or train.batch_size."
         case OSError():
             return 1, f"{error}. Check that the disk has room, and that the folder may be written to."
-        case ReconstructionError():
-            return 1, str(error)
     return 1, f"{type(error).__name__}: {error}"

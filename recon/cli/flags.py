@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import math
 import os
 import re
@@ -15,7 +16,9 @@ from typing import IO, Any
 import configargparse
 
 from recon import __version__
-from recon.experiment.confs import DEFAULT_CONF, find_conf, read_assignment, read_conf
+from recon.experiment.confs import CONF_FLAGS, DEFAULT_CONF, DEVICES, find_conf, read_assignment, read_conf
+
+log = logging.getLogger(__name__)
 
 MODES = (
     "train",
@@ -39,8 +42,20 @@ _SHORTHANDS = {
     "hollow_mm": "export.hollow_mm",
     "max_faces": "export.max_faces",
 }
-# Flags that a conf may give, as keys outside any section.
-_CONF_FLAGS = ("case", "mode", "threads", "device", "gpu", "time_budget")
+_RENDERING = ("validate_image", "interpolate")
+# Flags that a user could take to work in more modes than they do.
+_MODES_OF = {
+    "--ckpt_name": ("train", "validate_mesh", *_RENDERING),
+    "--is_continue": ("train", "validate_mesh", *_RENDERING, "export", "evaluate", "view"),  # NeuS's users add it
+    "--time_budget": ("train", "fit"),
+    "--mesh_resolution": ("train", "validate_mesh"),
+    "--mcube_threshold": ("train", "validate_mesh"),
+    "--image_idx": ("validate_image",),
+    "--image_resolution": _RENDERING,
+    "--height_mm": ("train", "export"),
+    "--hollow_mm": ("train", "export"),
+    "--max_faces": ("train", "export"),
+}
 
 
 class _HoconParser(configargparse.ConfigFileParser):
@@ -51,7 +66,7 @@ class _HoconParser(configargparse.ConfigFileParser):
 
     def parse(self, stream: IO[str]) -> dict[str, Any]:
         entries = read_conf(Path(stream.name))
-        given = {flag: value for flag in _CONF_FLAGS if (value := entries.pop(flag, None)) is not None}
+        given = {flag: value for flag in CONF_FLAGS if (value := entries.pop(flag, None)) is not None}
         texts = {
             flag: list(map(str, value)) if isinstance(value, list) else str(value) for flag, value in given.items()
         }
@@ -106,7 +121,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--no_masks", action="store_true", help="ignore masks and alpha channels")
     add("--seed", type=int, metavar="N")
     add("--threads", type=_number(int, 1, 1024), metavar="N", help="(default: every core)")
-    add("--device", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    add("--device", choices=DEVICES, default="auto")
     add("--gpu", type=_number(int, 0), metavar="N", help="which CUDA device")
     add("--tinycudann", action="store_true", help="read the encoders' tables through tinycudann")
 
@@ -135,8 +150,11 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
         parser.error("name the photos with --case, or try --case demo")
     if flags.mode == "export" and flags.output is None:
         parser.error("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj")
-    if flags.mode == "train" and flags.output is not None:
+    if flags.mode not in ("export", "marker_sheet") and flags.output is not None:
         parser.error("--output is for --mode export, after training; --base_exp_dir names the run's folder")
+    for flag in (word.partition("=")[0] for word in arguments):
+        if flag in _MODES_OF and not flags.mode.startswith(_MODES_OF[flag]):
+            log.warning("%s has no effect on --mode %s.", flag, flags.mode)
     flags.overrides = dict(map(read_assignment, flags.set))
     flags.overrides |= {key: value for flag, key in _SHORTHANDS.items() if (value := getattr(flags, flag)) is not None}
     flags.overrides |= {"dataset.use_masks": False} if flags.no_masks else {}

@@ -1,16 +1,19 @@
 """The `recon` command."""
 
+import gc
 import io
 import logging
 import signal
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from recon.cli.failures import FAILURES, explain
 from recon.cli.flags import command_line, parse_flags
-from recon.experiment.signals import on_stop_signals
+from recon.experiment.signals import RESUMABLE, on_stop_signals
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -26,7 +29,10 @@ def main(arguments: list[str] | None = None) -> int:
     except (*FAILURES, KeyboardInterrupt) as error:
         status, message = explain(error)
         print(f"recon: {message}", file=sys.stderr)
-        if flags and flags.mode == "train" and isinstance(error, KeyboardInterrupt | OSError):
+        # Many cases are continued or skipped without being asked.
+        if flags and flags.mode == "train" and len(flags.case) > 1 and isinstance(error, KeyboardInterrupt):
+            print(f"Go on with: {command_line(arguments)}", file=sys.stderr)
+        elif RESUMABLE in getattr(error, "__notes__", ()):
             print(f"Go on with: {command_line(_continuing(arguments))}", file=sys.stderr)
         return status
 
@@ -38,14 +44,28 @@ def _continuing(arguments: list[str]) -> list[str]:
     return kept + ["--is_continue"] * ("--is_continue" not in kept)
 
 
+@contextmanager
+def _lasting_imports() -> Iterator[None]:
+    """Keeps the garbage collector from searching the libraries' objects, which takes a third of the start."""
+    is_start = "torch" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_start:
+            gc.freeze()
+        gc.enable()
+
+
 def _run(flags: Namespace, began: float) -> int:
     if flags.mode == "marker_sheet":
         from recon.capture.markers import write_marker_sheet
 
-        write_marker_sheet(path := flags.output or Path("marker_sheet.pdf"))
+        write_marker_sheet(path := (flags.output or Path("marker_sheet.pdf")).expanduser())
         print(path)
         return 0
 
-    from recon.cli.cases import run_cases
+    with _lasting_imports():
+        from recon.cli.cases import run_cases
 
     return run_cases(flags, began)

@@ -42,7 +42,8 @@ def _train(job: Job) -> Figures:
     seconds = summary["seconds"]["total"]
     place = ["--conf", flags.conf] * (flags.conf != DEFAULT_CONF)
     place += ["--base_exp_dir", str(folder.root)] * ("general.base_exp_dir" in flags.overrides)
-    export = ["--mode", "export", "--output", f"{job.experiment.name}.stl", "--height_mm", "100"]
+    export = ["--mode", "export", "--output", f"{job.experiment.name}.stl"]
+    export += ["--height_mm", "100"] * (summary["millimetres_per_unit"] is None)
     lines = [
         *(f"Note    {note}" for note in summary["advice"]),
         f"Mesh    {folder.mesh}: {summary['faces']:,} faces, {size_text(summary)}, in {seconds:.0f} s",

@@ -1,7 +1,9 @@
 """Finding and loading a run's case."""
 
 import logging
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,7 @@ class Experiment:
         summary = self.folder.finished()
         return None if summary is None or summary.get("cut_short") or self.changes() else summary
 
+    @cached_property
     def fingerprint(self) -> str:
         """Of the input, after the name of its kind."""
         from recon.capture.identity import capture_fingerprint, case_fingerprint
@@ -57,10 +60,12 @@ class Experiment:
 
     def has_other_input(self) -> bool:
         """Than the folder's run. A `Capture` cannot be compared with files, and is left to `trained_views`."""
-        if not self.folder.fingerprint.is_file():
-            return False
-        then, now = self.folder.fingerprint.read_text(errors="replace").split(), self.fingerprint().split()
-        return then[:1] == now[:1] and then != now
+        then = self.folder.recorded_fingerprint()
+        return bool(then) and then.split()[0] == self.fingerprint.split()[0] and then != self.fingerprint
+
+    def has_same_files(self) -> bool:
+        """As the folder's run. Only their fingerprint covers the cameras and the bounds."""
+        return self.given is None and self.folder.recorded_fingerprint() == self.fingerprint
 
     def check_input(self) -> None:
         if self.has_other_input():
@@ -99,18 +104,29 @@ class Experiment:
                 "written to. Give a --base_exp_dir outside it."
             )
 
-    def capture(self, cache: Path | None = None) -> Capture:
-        """What loading finds is kept in the run's folder, so any input but the run's own needs another `cache`."""
+    def capture(self) -> Capture:
+        """The photos of the folder's run."""
         self.check_places()
         self.folder.adopt()
-        if cache is None:
-            self.check_input()
+        self.check_input()
+        with self.cache() as cache:
+            return self.load(cache)
+
+    def cache(self) -> AbstractContextManager[Path]:
+        """Where loading keeps what it finds: the run's folder, unless it would replace what another run found."""
+        if self.has_other_input():
+            return self.folder.trial_cache(is_copy=False)
+        if self.folder.conf.is_file() and self.changed_settings(("dataset",)):
+            return self.folder.trial_cache(is_copy=True)
+        return nullcontext(self.folder.root)
+
+    def load(self, cache: Path) -> Capture:
         if self.given is not None:
             return self.given
         from recon.capture.load import load_capture
 
         source = self._files()
-        capture = load_capture(source, self.settings.dataset, cache or self.folder.root)
+        capture = load_capture(source, self.settings.dataset, cache)
         is_generated = self.case in SCENES and source == self.folder.root / "case"
         return replace(capture, millimetres_per_unit=capture.millimetres_per_unit or 1.0) if is_generated else capture
 

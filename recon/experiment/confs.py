@@ -16,6 +16,8 @@ _PACKAGE = Path(__file__).parents[1]
 # An installed package holds its confs; a checkout has them beside it.
 PACKAGED = next(folder for folder in (_PACKAGE / "confs", _PACKAGE.parent / "confs") if folder.is_dir())
 DEFAULT_CONF = "pet_peps"
+CONF_FLAGS = ("case", "mode", "threads", "device", "gpu", "time_budget")  # keys outside any section, for the command
+DEVICES = ("auto", "cpu", "cuda", "mps")
 _LARGEST_BYTES = 1 << 16
 
 

@@ -2,9 +2,11 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,6 +32,13 @@ _NO_RUN = "Train first, or give the run's --conf or --base_exp_dir."
 
 def _step_of(checkpoint: Path) -> int:
     return int(checkpoint.stem.removeprefix("ckpt_"))
+
+
+@lru_cache
+def _result_entries(conf: Path, _content: bytes) -> dict[str, Any]:
+    """Remembered while the content lasts, since parsing takes a third of a second."""
+    known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in RESULT_SECTIONS}
+    return {key: value for key, value in read_conf(conf).items() if key in known}
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,8 @@ class Folder:
         if not self.mesh.is_file():
             remedy = "The run is unfinished: go on with --is_continue." if self.checkpoints() else _NO_RUN
             raise InputError(f"{self.mesh} does not exist. {remedy}")
+        if failure := (self.finished() or {}).get("failure"):
+            log.warning("%s is from a run that failed. %s", self.mesh, failure)
         return self.mesh
 
     def finished(self) -> dict[str, Any] | None:
@@ -75,10 +86,10 @@ class Folder:
 
     def recorded(self) -> dict[str, Any]:
         """The settings that shaped the run's result, by dotted key, less any that this version no longer has."""
-        known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in RESULT_SECTIONS}
-        return (
-            {key: value for key, value in read_conf(self.conf).items() if key in known} if self.conf.is_file() else {}
-        )
+        return dict(_result_entries(self.conf, self.conf.read_bytes())) if self.conf.is_file() else {}
+
+    def recorded_fingerprint(self) -> str:
+        return self.fingerprint.read_text(errors="replace").strip() if self.fingerprint.is_file() else ""
 
     def adopt(self) -> None:
         """Refuses a folder that is not a run's, if a run would replace or move anything in it."""
@@ -101,6 +112,8 @@ class Folder:
             for name in (".", *_RESULT_FOLDERS):
                 for left_by_a_killed_run in partial_files(self.root / name):
                     left_by_a_killed_run.unlink()
+            for scratch in (*self.root.glob(".input.*/"), *self.root.glob(".fit.*/")):
+                shutil.rmtree(scratch)
             yield
         finally:
             lock.release()
@@ -111,21 +124,27 @@ class Folder:
         self._set_aside(self.root / name for name in names)
 
     @contextmanager
-    def new_cache(self) -> Iterator[Path]:
-        """For loading other input than the run's. If that succeeds, the run is set aside with its own poses."""
+    def trial_cache(self, is_copy: bool) -> Iterator[Path]:
+        """Empty, or a copy of what loading has found here. Loading into it leaves the run as it is."""
         with TemporaryDirectory(prefix=".input.", dir=self.root) as scratch:
-            yield Path(scratch)
-            found = [path for path in Path(scratch).iterdir() if path.name != MARKER]
-            # The earlier video's frames stay unless they are replaced, since they may be the new input.
-            self.set_aside_run([*(name for name in CACHE_NAMES if name != "frames"), *(path.name for path in found)])
-            for path in found:
-                path.rename(self.root / path.name)
+            adopt(cache := Path(scratch), ())
+            for path in (self.root / name for name in CACHE_NAMES if is_copy and (self.root / name).exists()):
+                (shutil.copytree if path.is_dir() else shutil.copy)(path, cache / path.name)
+            yield cache
 
-    def set_aside_after(self, step: int) -> None:
-        """Moves what going on from `step` would overwrite or contradict to earlier/N."""
+    def take_cache(self, cache: Path, set_aside: Callable[[Iterable[str]], None]) -> None:
+        """Keeps a trial's findings, once `set_aside` has moved the earlier ones with the results that they led to."""
+        found = [path for path in cache.iterdir() if path.name != MARKER]
+        # The earlier video's frames stay unless they are replaced, since they may be the new input.
+        set_aside([*(name for name in CACHE_NAMES if name != "frames"), *(path.name for path in found)])
+        for path in found:
+            path.rename(self.root / path.name)
+
+    def set_aside_after(self, step: int, more: Iterable[str] = ()) -> None:
+        """Moves what going on from `step` would overwrite or contradict, and `more`, to earlier/N."""
         later = [path for path in self.checkpoints() if _step_of(path) > step]
         meshes = [path for path in (self.root / "meshes").glob("*.ply") if path >= self.numbered_mesh(step)]
-        self._set_aside([*(self.root / name for name in _RESULT_FILES), *later, *meshes])
+        self._set_aside([*(self.root / name for name in dict.fromkeys([*_RESULT_FILES, *more])), *later, *meshes])
 
     def _set_aside(self, paths: Iterable[Path]) -> None:
         if not (results := [path for path in paths if path.exists()]):

@@ -15,6 +15,7 @@ from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder
 from recon.encoding.settings import EncoderSettings
 from recon.errors import InputError
+from recon.experiment.confs import DEVICES
 from recon.kernels.gpu.graphs import REHEARSALS, Replayer, replaying
 from recon.kernels.gpu.probes import Probe, fixed_probes, lookup_probe
 from recon.kernels.launch import gpus
@@ -38,6 +39,8 @@ def use_threads(count: int | None) -> None:
 
 def choose_device(name: str = "auto", gpu: int | None = None) -> torch.device:
     """`auto` is CUDA if it works, else MPS if it wins a race against the CPU's kernels, else the CPU."""
+    if name not in DEVICES:
+        raise InputError(f"The device is {name!r}. Choose from {', '.join(DEVICES)}; `gpu` numbers a CUDA device.")
     if name == "cpu":
         return _CPU
     if name == "mps":

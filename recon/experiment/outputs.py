@@ -47,3 +47,6 @@ def write_film(path: Path, model: Model, cameras: Cameras, first: int, last: int
         for frame in frames + frames[::-1]:
             film.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
         film.release()
+        # The writer reports no failed write, but the index that gives this count comes last.
+        if cv2.VideoCapture(str(temporary)).get(cv2.CAP_PROP_FRAME_COUNT) != 2 * len(frames):
+            raise OSError(f"{path} could not be written whole")

@@ -33,6 +33,9 @@ def remesh(experiment: Experiment, device: torch.device, name: str | None) -> tu
     write_ply(mesh, path := folder.numbered_mesh(step, is_coarse, variant))
     if variant or summary is None or summary["steps"] != step:
         return mesh, [path]
-    copy_file(path, folder.mesh)
-    write_json(folder.summary, summary | mesh_facts(mesh, resolution))
+    with folder.claimed():
+        if folder.finished() != summary:  # another run has taken the folder meanwhile
+            return mesh, [path]
+        copy_file(path, folder.mesh)
+        write_json(folder.summary, summary | mesh_facts(mesh, resolution))
     return mesh, [path, folder.mesh]

@@ -75,7 +75,7 @@ def settings_from(entries: Mapping[str, Any]) -> Settings:
         branch = tree
         for section in sections:
             branch = branch.setdefault(section, {})
-        branch[name] = value
+        branch[name] = str(value) if isinstance(value, Path) else value
     try:
         return TypeAdapter(Settings).validate_python(tree)
     except ValidationError as error:

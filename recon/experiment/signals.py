@@ -10,6 +10,7 @@ from typing import Any
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # each system has some of them
 _ECHO_SECONDS = 1.0  # `timeout` and job schedulers send one signal both to a process and to its group
+RESUMABLE = "The run has begun, and can be continued."
 
 
 class Stopped(KeyboardInterrupt):
@@ -30,6 +31,16 @@ class StopRequest:
             self.first = time.monotonic()
         elif time.monotonic() - self.first > _ECHO_SECONDS:
             raise KeyboardInterrupt
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """Notes RESUMABLE on a stop or a failed write. Before a run has begun, going on would find an earlier one."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError) as error:
+        error.add_note(RESUMABLE)
+        raise
 
 
 @contextmanager

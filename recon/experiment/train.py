@@ -1,9 +1,10 @@
 """The main job: from a case or a checkpoint to a finished run."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
 from recon.experiment.settings import conf_text, differing
-from recon.experiment.signals import Stopped, StopRequest, on_stop_signals
+from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
 from recon.files import write_bytes
 from recon.monitor.board import Board
 from recon.monitor.events import Listener
@@ -54,10 +55,12 @@ def train(
     with folder.claimed():
         summary = experiment.finished() if start == Start(resume=True) else None
         if summary is not None:
+            if not experiment.has_same_files():
+                trained_views(experiment.capture(), folder.load().model)
             log.info("The run in %s is finished already. A higher --end_iter trains it further.", folder.root)
         else:
             session = _open(experiment, device, start, clock)
-            with on_stop_signals(stop):
+            with on_stop_signals(stop), resumable():
                 summary = _train_until_sound(session, stop, listeners)
     if stop:
         raise Stopped(f"Stopped after finishing {folder.mesh}.")
@@ -67,24 +70,25 @@ def train(
 
 
 def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clock) -> Session:
-    """Nothing of an earlier run is moved until this one is ready to train, or has loaded other input."""
+    """Nothing of an earlier run is moved until this one is ready to train, or has loaded its photos differently."""
     folder = experiment.folder
     with clock.stage("load"):
         resumed = folder.load(device, start.checkpoint) if start.checkpoint else None
         if start == Start(resume=True) and (resumed := folder.newest(device)) is None:
             log.info("%s holds no checkpoint to go on from, so training starts anew.", folder.root)
         is_own = not start.checkpoint or folder.owns(start.checkpoint)
-        own = resumed if is_own else None
-        if own is not None:
-            _refuse_relabelling(experiment, own)
-        with folder.new_cache() if own is None and experiment.has_other_input() else nullcontext() as cache:
+        set_aside: Callable[..., None] = folder.set_aside_run
+        if resumed is not None and is_own:
+            _refuse_relabelling(experiment, resumed)
+            experiment.check_input()
+            set_aside = partial(folder.set_aside_after, resumed.training["step"])
+        with experiment.cache() as cache:
             capture = _photos_to_train_on(experiment, resumed, cache)
-        fingerprint = experiment.fingerprint()
+            if cache != folder.root:
+                folder.take_cache(cache, set_aside)
+        fingerprint = experiment.fingerprint
     session = _session(experiment, capture, resumed, device, clock)
-    if own is not None:
-        folder.set_aside_after(session.trainer.step)
-    else:
-        folder.set_aside_run()
+    set_aside()
     write_bytes(folder.fingerprint, f"{fingerprint}\n".encode())
     write_bytes(folder.conf, conf_text(experiment.settings).encode(errors="replace"))
     if not is_own:
@@ -106,16 +110,16 @@ def _refuse_relabelling(experiment: Experiment, resumed: Checkpoint) -> None:
         )
 
 
-def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cache: Path | None) -> Capture:
+def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cache: Path) -> Capture:
     if resumed is None:
-        return experiment.for_training(experiment.capture(cache))
+        return experiment.for_training(experiment.load(cache))
     trained = replace(experiment.settings, model=resumed.model.settings)
     if changed := differing(experiment.settings, trained, ("model",)):
         raise InputError(
             f"The checkpoint was trained with another {', '.join(changed)}. Repeat the run's --conf and --set, or "
             "train again without --is_continue."
         )
-    capture = experiment.capture(cache)
+    capture = experiment.load(cache)
     views = trained_views(capture, resumed.model)
     return capture if views == list(range(len(capture))) else capture.select(views)
 
@@ -152,23 +156,18 @@ def _train_until_sound(session: Session, stop: StopRequest, listeners: Sequence[
     while True:
         with clock.stage("monitor"):
             board = Board(experiment.folder.root / "logs", session.trainer.step, conf_text(settings))
-        with closing(board):
-            try:
-                with closing(Progress()) as progress:
-                    session.listeners = (board, progress, *listeners)
-                    plan = _train(session, stop)
-            except ReconstructionError as error:
-                if session.history.rollbacks == _MOST_ROLLBACKS:
-                    raise ReconstructionError(
-                        f"{error} Halving the rates {_MOST_ROLLBACKS} times did not help."
-                    ) from error
-                log.warning("%s Rolling back, with half the learning rates.", error)
-            else:
-                return finish(session, plan)
-        device, history = (
-            session.trainer.model.device,
-            replace(session.history, rollbacks=session.history.rollbacks + 1),
-        )
+        try:
+            with closing(Progress()) as progress:
+                session.listeners = (board, progress, *listeners)
+                plan = _train(session, stop)
+        except ReconstructionError as error:
+            if session.history.rollbacks == _MOST_ROLLBACKS:
+                raise ReconstructionError(f"{error} Halving the rates {_MOST_ROLLBACKS} times did not help.") from error
+            log.warning("%s Rolling back, with half the learning rates.", error)
+        else:
+            return finish(session, plan)
+        device = session.trainer.model.device
+        history = replace(session.history, rollbacks=session.history.rollbacks + 1)
         session = _session(experiment, session.capture, experiment.folder.newest(device), device, clock, history)
 
 

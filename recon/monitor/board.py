@@ -1,11 +1,16 @@
 """TensorBoard's curves, images, mesh and settings."""
 
 import logging
-from contextlib import suppress
+import struct
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto import event_pb2
+from tensorboard.compat.proto.summary_pb2 import Summary
+from torch.utils.tensorboard import summary
 from trimesh import transform_points
 
 from recon.mesh.placement import upright_axes
@@ -15,7 +20,6 @@ from recon.monitor.images import bands, panels
 
 log = logging.getLogger(__name__)
 
-_FLUSH_SECONDS = 5
 _Z_UP_TO_Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 _LOOK = {
     "lights": [
@@ -26,43 +30,56 @@ _LOOK = {
 
 
 class Board:
-    """A listener. It falls silent when the disk is full."""
+    """A listener. It falls silent when the disk is full.
+
+    It writes the log itself. The thread of TensorBoard's own writer prints a traceback on a full disk, and holds the
+    interpreter for checksums in plain Python, which take up to 1% of a run.
+    """
 
     def __init__(self, folder: Path, step: int, conf: str) -> None:
         """What an earlier command logged after `step` is dropped, so that a resumed run continues its curves."""
-        self.writer: SummaryWriter | None = SummaryWriter(str(folder), purge_step=step + 1, flush_secs=_FLUSH_SECONDS)
+        self.path: Path | None = folder / f"events.out.tfevents.{time.time():.6f}"
+        restart = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        self._append(step + 1, [{"file_version": "brain.Event:2"}, {"session_log": restart}])
         # Indented, Markdown leaves it as text.
         text = "".join(f"    {line}\n" for line in conf.splitlines())
-        self.writer.add_text("Settings", text.encode(errors="replace").decode(), step)
+        self._append(step, [{"summary": summary.text("Settings", text.encode(errors="replace").decode())}])
 
     def __call__(self, event: Event) -> None:
+        self._append(event.step, ({"summary": each} for each in _summaries(event)))
+
+    def _append(self, step: int, contents: Iterable[dict[str, object]]) -> None:
+        if self.path is None:
+            return
+        events = (event_pb2.Event(wall_time=time.time(), step=step, **content) for content in contents)
         try:
-            if self.writer is not None:
-                _write(self.writer, event)
+            self.path.parent.mkdir(exist_ok=True)
+            with self.path.open("ab") as file:
+                file.writelines(_record(event.SerializeToString()) for event in events)
         except OSError as error:
             log.warning("TensorBoard's log ends here, because it could not be written (%s).", error)
-            self.close()
-
-    def close(self) -> None:
-        writer, self.writer = self.writer, None
-        if writer is not None:
-            with suppress(OSError):
-                writer.close()
+            self.path = None
 
 
-def _write(writer: SummaryWriter, event: Event) -> None:
+def _record(content: bytes) -> bytes:
+    """A TFRecord: the length and the content, each followed by its masked CRC-32C."""
+    parts = [(part, google_crc32c.value(part)) for part in (struct.pack("<Q", len(content)), content)]
+    return b"".join(part + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32) for part, crc in parts)
+
+
+def _summaries(event: Event) -> Iterator[Summary]:
     match event:
-        case Measured(step, _, values):
+        case Measured(_, _, values):
             for tag, value in values.items():
-                writer.add_scalar(tag, value, step)
-        case Validated(step, comparison, model):
+                yield summary.scalar(tag, value)
+        case Validated(_, comparison, model):
             for name, image in panels(comparison).items():
-                writer.add_image(f"Validation/{name}", image, step, dataformats="HWC")
+                yield summary.image(f"Validation/{name}", image, dataformats="HWC")
             if model.field.encoder is not None and (planes := bands(model.field.encoder)) is not None:
-                writer.add_image("Planes/bands", planes, step, dataformats="HWC")
-        case Meshed(step, mesh, capture):
+                yield summary.image("Planes/bands", planes, dataformats="HWC")
+        case Meshed(_, mesh, capture):
             up = -capture.cameras.rotations[0, 1] if capture.up is None else capture.up
             turn = _Z_UP_TO_Y_UP @ upright_axes(up, capture.cameras.centres[0])
             vertices = transform_points(mesh.vertices, np.linalg.inv(capture.to_world)) @ turn.T
             colours, faces = np.array([vertex_colours(mesh)]), np.array([mesh.faces])
-            writer.add_mesh("Mesh", vertices[None], colours, faces, _LOOK, step)
+            yield summary.mesh("Mesh", vertices[None], colours, faces, _LOOK)

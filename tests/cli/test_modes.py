@@ -10,6 +10,7 @@ import trimesh
 
 from benchmarks.tiny import CONF, SCENE
 from recon.experiment.folder import Folder
+from recon.experiment.outputs import write_json
 from recon.scenes.catalogue import SCENES
 
 
@@ -43,6 +44,14 @@ def test_the_next_command_that_a_run_prints_works(tiny, command, run_folder, tmp
     last = tiny(run_folder, "--is_continue").out.splitlines()[-1]
     assert command(*shlex.split(last)[2:]).status == 0
     assert trimesh.load_mesh(tmp_path / "tiny case é.stl").extents[2] == pytest.approx(100)
+
+
+def test_the_next_command_keeps_a_known_size_and_a_failed_runs_mesh_comes_with_a_warning(tiny, run_folder):
+    folder = Folder(run_folder)
+    write_json(folder.summary, folder.finished() | {"millimetres_per_unit": 1})
+    assert tiny(run_folder, "--is_continue").out.endswith(".stl'\n")
+    write_json(folder.summary, folder.finished() | {"failure": "It fits no photo."})
+    assert "a run that failed. It fits no photo." in tiny(run_folder, "--mode", "export", "--output", "a.stl").err
 
 
 def test_without_masks_the_table_is_not_meshed_and_later_modes_remember(tiny, tmp_path):

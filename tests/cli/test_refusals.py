@@ -26,6 +26,7 @@ import pytest
         ("--conf absent.conf", "absent.conf was not found"),
         ("--case absent", "dropbox.com"),
         ("--output model.stl", "--mode export"),
+        ("--mode validate_mesh --output model.obj", "--mode export"),
         ("--mode export", "needs --output"),
         ("--mode export --output model.xyz", "no known suffix"),
         ("--mode export --output model.stl", "Train first"),
@@ -56,16 +57,22 @@ def test_bad_flags_leave_nothing_behind(tiny, tmp_path, flags, said):
         ("--is_continue --ckpt_name ckpt_000007.pth", "ckpt_000030.pth, ckpt_000020.pth"),
         ("--is_continue --set model.sdf_network.d_hidden=8", "another model.sdf_network.d_hidden"),
         ("--is_continue --set dataset.sphere_scale=1.2 --end_iter 32", "other photos, bounds"),
+        ("--mode export --output model.stl --set dataset.sphere_scale=1.2", "other photos, bounds"),
         ("--is_continue --set dataset.total_megapixels=0.05 --end_iter 32", "photo sizes"),
         ("--is_continue --no_masks --seed 5", "no steps left, so another dataset.use_masks, train.seed"),
         ("--set train.hold_out=1", "no photo to train on"),
     ],
 )
-def test_a_refused_command_leaves_the_run_as_it_was(tiny, run_folder, flags, said):
-    before = sorted(run_folder.rglob("*"))
+def test_a_refused_command_leaves_the_run_as_it_was(tiny, run_folder, contents, flags, said):
+    before = contents(run_folder)
     outcome = tiny(run_folder, *flags.split())
     assert outcome.status == 2 and said in outcome.err
-    assert sorted(run_folder.rglob("*")) == before
+    assert contents(run_folder) == before
+
+
+def test_a_flag_of_another_mode_is_not_passed_over_in_silence(tiny, run_folder):
+    outcome = tiny(run_folder, "--mode", "validate_image", "--is_continue", "--image_idx=1", "--mesh_resolution=99")
+    assert outcome.err.count("has no effect") == 1 and "--mesh_resolution has no effect" in outcome.err
 
 
 @pytest.mark.parametrize("name", ["image/003.png", "mask/003.png"])

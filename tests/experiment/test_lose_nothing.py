@@ -14,6 +14,7 @@ import trimesh
 from benchmarks.interruptions import same_weights, start
 from recon.experiment import signals
 from recon.experiment.folder import Folder
+from recon.training.meshing import mesh_of
 from recon.training.trainer import Trainer
 
 
@@ -62,6 +63,17 @@ def test_a_signal_saves_and_says_how_to_go_on(tiny, command, after_step, trained
     assert set(Folder(root).load().history["curves"]) >= set(range(5, 31, 5))
 
 
+def test_a_stop_before_training_does_not_advise_going_on_with_the_earlier_run(tiny, run_folder, monkeypatch):
+    monkeypatch.setattr("recon.experiment.train.begin", lambda *_: signal.raise_signal(signal.SIGTERM))
+    stopped = tiny(run_folder, "--seed", 1)
+    assert stopped.status == 1 and "--is_continue" not in stopped.err and Folder(run_folder).finished()
+
+
+def test_many_cases_go_on_with_the_same_command(tiny, tiny_case, after_step, tmp_path):
+    after_step(1, lambda _: signal.raise_signal(signal.SIGINT))
+    assert tiny(tmp_path, "--case", tiny_case, "other").err.endswith(" other\n")
+
+
 def test_a_second_signal_quits_at_once_unless_it_echoes_the_first():
     stop = signals.StopRequest()
     stop(), stop()
@@ -77,8 +89,9 @@ def test_a_killed_run_goes_on(tiny, tiny_flags, trained, tmp_path, monkeypatch):
     process.kill()
     process.communicate()
     (half_written := root / "checkpoints" / ".ckpt_000020.1.partial.pth").touch()
+    (scratch := root / ".input.abc").mkdir()
     assert tiny(root, "--is_continue").status == 0
-    assert same_weights(root, trained) and not half_written.exists()
+    assert same_weights(root, trained) and not half_written.exists() and not scratch.exists()
 
 
 def test_a_damaged_newest_checkpoint_costs_only_the_steps_since_the_one_before(tiny, run_folder, trained):
@@ -89,16 +102,33 @@ def test_a_damaged_newest_checkpoint_costs_only_the_steps_since_the_one_before(t
     assert same_weights(run_folder, trained)
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # TensorBoard's writer
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(tiny, after_step, trained, tmp_path):
     with files_up_to(50_000) as fill_the_disk:
         after_step(12, fill_the_disk)
         outcome = tiny(root := tmp_path / "run")
     assert outcome.status == 1 and "--is_continue" in outcome.err
     assert f"A checkpoint could not be written ([Errno {errno.EFBIG}]" in outcome.err
+    assert outcome.err.count("TensorBoard's log ends here") == 1
     assert [path.name for path in (root / "checkpoints").iterdir()] == ["ckpt_000010.pth"]
     assert not (root / "mesh.ply").exists() and not list(root.rglob("*.partial*"))
     assert tiny(root, "--is_continue").status == 0 and same_weights(root, trained)
+
+
+def test_a_film_that_did_not_fit_on_the_disk_is_a_failure(tiny, run_folder):
+    with files_up_to(3000) as fill_the_disk:
+        fill_the_disk(None)
+        outcome = tiny(run_folder, "--mode", "interpolate_0_3", "--image_resolution", 4)
+    assert outcome.status == 1 and "has room" in outcome.err and not list((run_folder / "render").iterdir())
+
+
+def test_meshing_again_does_not_finish_a_run_that_has_begun_meanwhile(tiny, run_folder, monkeypatch):
+    def mesh_while_a_run_begins(*arguments):
+        Folder(run_folder).set_aside_run()
+        return mesh_of(*arguments)
+
+    monkeypatch.setattr("recon.experiment.remesh.mesh_of", mesh_while_a_run_begins)
+    assert tiny(run_folder, "--mode", "validate_mesh").status == 0 and Folder(run_folder).finished() is None
 
 
 def test_a_new_run_keeps_the_earlier_ones_results(tiny, run_folder, trained):
