@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from recon.errors import InputError, require_ranges
 
+MOST_RESOLUTION = 4096
+
 
 @dataclass(frozen=True)
 class EncoderSettings:
@@ -27,9 +29,10 @@ class EncoderSettings:
     coarse_features: int = 20  # ntc: channels of every band but the last
 
     def __post_init__(self) -> None:
-        sizes = {"resolutions": (2, 4096), "features": (1, 256), "coarse_features": (1, 256), "windows": (0, 32)}
+        sizes = {"resolutions": (2, MOST_RESOLUTION), "features": (1, 256), "coarse_features": (1, 256)}
+        sizes |= {"windows": (0, 32), "heads": (1, 256)}
         peps = {"peps_levels": (0, 10), "pink_alpha": (0, 4), "peps_decay": (0.01, 4)}
-        require_ranges(self, "encoder", multires=(0, 12), log2_hashmap_size=(3, 24), heads=(1, 256), **sizes, **peps)
+        require_ranges(self, "encoder", multires=(0, 12), log2_hashmap_size=(3, 24), **sizes, **peps)
         bands = len(self.resolutions)
         if not 0 < bands <= (8 if self.modulation else 16):
             raise InputError(f"resolutions has {bands} bands. Give 1 to 8, or up to 16 without modulation.")

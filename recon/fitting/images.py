@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _UNREAD_MAPS = {".exr", ".hdr", ".dds", ".ktx", ".ktx2"}
 MAP_SUFFIXES = IMAGE_SUFFIXES | {".tga"}
+_PREVIEW = re.compile(r"(?<![a-z])(preview|thumb|thumbnail)s?\d*$", re.IGNORECASE)
 _LEAST_SIDE, _MOST_MEGAPIXELS, _MOST_MAPS = 11, 25, 16
 _SECONDS_A_PIXEL = 4e-6  # to decode, score and write one map
 
@@ -35,6 +37,10 @@ def _texture_files(folder: Path) -> list[Path]:
     if unread := [path for path in files if path.suffix.lower() in _UNREAD_MAPS]:
         raise InputError(f"{unread[0]} is in a format that recon does not read. Save it as a PNG, or move it out.")
     paths = [path for path in files if path.suffix.lower() in MAP_SUFFIXES]
+    if len(previews := [path for path in paths if _PREVIEW.search(path.stem)]) < len(paths):
+        for path in previews:
+            log.info("Leaving out %s, which is named as a preview.", path.name)
+            paths.remove(path)
     if not 0 < len(paths) <= _MOST_MAPS:
         raise InputError(
             f"{folder} holds {len(paths)} images. Give a folder with the 1 to {_MOST_MAPS} maps of one material."
@@ -55,16 +61,20 @@ def _common_size(photos: list[Photo]) -> Size:
                 f"{largest.path.name}. The maps of a set cover the same surface: move it out, or crop it."
             )
         if photo.size != largest.size:
-            log.warning("%s is enlarged to %s, the size of %s.", photo.path.name, shown, largest.path.name)
+            message = "%s is enlarged to %s, the size of %s. If it is only a preview, move it out."
+            log.warning(message, photo.path.name, shown, largest.path.name)
     return largest.size
 
 
 def _read_map(photo: Photo, size: Size) -> UInt8[np.ndarray, "height width channels"]:
     """Grey takes one channel, and alpha one more unless it is opaque."""
-    with Image.open(photo.path) as image:
-        if image.mode == "F":
-            raise InputError(f"{photo.path} holds floats, whose range is unknown. Save it as a PNG.")
     pixels = read_pixels(photo, size, "RGB")
+    with Image.open(photo.path) as image:
+        # Pillow gives a PGM's 16 bits the mode of a TIFF's signed or 32-bit integers.
+        if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
+            raise InputError(
+                f"{photo.path} holds floats, or signed or 32-bit integers, whose range is unknown. Save it as a PNG."
+            )
     if (pixels == pixels[..., :1]).all():
         pixels = pixels[..., :1]
     if photo.has_alpha and (alpha := read_pixels(photo, size, "A")).min() < 255:

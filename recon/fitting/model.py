@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from torch import Tensor, nn
 
 from recon.encoding.encoder import Encoder
+from recon.encoding.settings import MOST_RESOLUTION
 from recon.errors import InputError
 from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.kernels.mlp import Loss, MlpPlan, mlp, mlp_loss
@@ -40,7 +41,13 @@ def encoder_settings(settings: FitSettings, domain: Domain) -> FitEncoderSetting
     if domain.lower is not None or not settings.pixels_per_cell:
         return encoder
     scale = max(domain.extent) / settings.pixels_per_cell / max(encoder.resolutions)
-    return replace(encoder, resolutions=tuple(max(2, round(size * scale)) for size in encoder.resolutions))
+    resolutions = tuple(max(2, round(size * scale)) for size in encoder.resolutions)
+    if max(resolutions) > MOST_RESOLUTION:
+        raise InputError(
+            f"The image would need a grid {max(resolutions):,} cells long, and {MOST_RESOLUTION:,} is the most. "
+            "Raise fit.pixels_per_cell."
+        )
+    return replace(encoder, resolutions=resolutions)
 
 
 class FittedModel(nn.Module):
@@ -76,8 +83,10 @@ class FittedModel(nn.Module):
         Meshes: the signed distance, positive outside, at (x, y, z), both in the mesh's own units.
         """
         given, (extent, lower) = np.asarray(coordinates, float), (self.domain.extent, self.domain.lower)
-        if given.shape[-1:] != (len(extent),) or not np.isfinite(given).all():
-            raise InputError(f"This model takes finite coordinates of shape [..., {len(extent)}], not {given.shape}.")
+        if given.shape[-1:] != (len(extent),):
+            raise InputError(f"This model takes coordinates of shape [..., {len(extent)}], not {list(given.shape)}.")
+        if not np.isfinite(given).all():
+            raise InputError("Some coordinates are not finite. Leave them out.")
         unit = (given if lower is None else (given - lower) / extent).reshape(-1, len(extent))
         values = self(torch.from_numpy(unit * 2 - 1).float()).numpy()
         if lower is None:

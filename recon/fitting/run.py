@@ -1,6 +1,7 @@
 """A whole fit, from the input file to the results."""
 
 import json
+import logging
 import math
 import time
 from pathlib import Path
@@ -17,6 +18,10 @@ from recon.fitting.settings import FitSettings
 from recon.fitting.shape import MESH_SUFFIXES, Shape
 from recon.fitting.train import Signal, train
 from recon.training.schedule import Schedule
+
+log = logging.getLogger(__name__)
+
+RESULTS = ("summary.json", "model.pth", "decoded.png", "decoded", "mesh.ply")  # of any kind of input
 
 
 def check_places(source: Path, folder: Path) -> None:
@@ -55,6 +60,9 @@ def fit(
     check_places(source := Path(source), folder := Path(folder))
     began = time.monotonic()
     signal = read_signal(source, settings, seed, began + (deadline - began) / 3)
+    if settings.loss and (settings.loss == "mape") != (signal.loss == "mape"):
+        confs = "fit/sdf_*" if isinstance(signal, Shape) else "fit/image_* and fit/texture_*"
+        log.warning("fit.loss is %s, which may not suit %s. The confs for it are %s.", settings.loss, source, confs)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = FittedModel(settings, signal.domain).to(device)

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float32
 from scipy import fft, ndimage
 
-from recon.metrics.images import psnr, ssim
+from recon.metrics import images
 
 Pixels = Float32[np.ndarray, "height width channels"]  # from 0 to 1
 Scores = dict[str, float | None]
@@ -26,9 +26,8 @@ def spectral_distances(decoded: Pixels, truth: Pixels) -> tuple[float, float]:
     rings = np.rint(np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)) * min(height, width)).astype(int)
     one, other = (np.abs(fft.rfft2(own, axes=(0, 1), norm="ortho")) ** 2 + _POWER_FLOOR for own in (decoded, truth))
     by_ring = [ndimage.mean(power.mean(2), rings, np.unique(rings)) for power in (one, other)]
-    return 10 * float(np.sqrt(np.mean(np.log10(one / other) ** 2))), 10 * float(
-        np.abs(np.log10(np.divide(*by_ring))).mean()
-    )
+    in_full, in_rings = np.log10(one / other), np.log10(np.divide(*by_ring))
+    return 10 * float(np.sqrt(np.mean(in_full**2))), 10 * float(np.abs(in_rings).mean())
 
 
 def _colours(pixels: Pixels) -> Float32[np.ndarray, "height width 3"]:
@@ -64,4 +63,4 @@ def perceptual_distance(decoded: Pixels, truth: Pixels) -> float | None:
 def image_scores(decoded: Pixels, truth: Pixels) -> Scores:
     lsd, lpsd = spectral_distances(decoded, truth)
     seen = {"flip": flip(decoded, truth), "lpips": perceptual_distance(decoded, truth)}
-    return {"psnr": psnr(decoded, truth), "ssim": ssim(decoded, truth), **seen, "lsd": lsd, "lpsd": lpsd}
+    return {**images.image_scores(decoded, truth), **seen, "lsd": lsd, "lpsd": lpsd}

@@ -2,18 +2,21 @@
 
 import math
 import time
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Num
 from scipy.sparse import coo_array
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from recon.errors import InputError, ReconstructionError
 from recon.fitting.model import Domain, FittedModel
 from recon.fitting.settings import FitSettings
+from recon.geometry.vectors import unit
 from recon.kernels.mlp import Loss
 from recon.mesh.extract import extract_surface
 from recon.mesh.ply import write_ply
@@ -24,6 +27,7 @@ from recon.metrics.queries import MeshQueries
 MESH_SUFFIXES = {".obj", ".ply", ".stl", ".off", ".glb", ".gltf"}
 _MARGIN = 1.1  # the cube's side over the mesh's longest
 _CHUNK = 2**16
+_SLACK = 1.5  # cells by which the lattice may misplace the surface
 _SECONDS_A_NODE = 1e-6  # to decode
 
 
@@ -55,6 +59,36 @@ def occupancy(mesh: Geometry, side: int) -> Bool[np.ndarray, "side side side"]:
     return np.cumsum(windings, 2, np.int8, windings).astype(bool)
 
 
+class _Solid:
+    """A closed mesh, in a frame where the lattice's nodes are the integer points."""
+
+    def __init__(self, mesh: Geometry, side: int) -> None:
+        self.mesh, self.inside = mesh, occupancy(mesh, side)
+
+    @cached_property
+    def _queries(self) -> MeshQueries:
+        return MeshQueries(self.mesh)
+
+    @cached_property
+    def _skin(self) -> KDTree:
+        """The middles of the lattice's edges that leave the solid."""
+        middles = [np.argwhere(np.diff(self.inside, axis=axis)) + step / 2 for axis, step in enumerate(np.eye(3))]
+        return KDTree(np.concatenate(middles), balanced_tree=False, compact_nodes=False)
+
+    def holds(self, points: Num[np.ndarray, "n 3"]) -> Bool[np.ndarray, " n"]:
+        return self.inside[tuple(np.rint(points).astype(int).clip(0, len(self.inside) - 1).T)]
+
+    def distances(self, nodes: Int[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
+        nearest, inside = self._queries.nearest(nodes.astype(float)), self.holds(nodes)
+        distances = nearest.distances
+        # A face that is buried in another part is no surface. There the lattice tells how far the real one is.
+        buried = inside & self.holds(nearest.points + _SLACK * unit(nearest.points - nodes))
+        if buried.any():
+            depths = self._skin.query(nodes[buried])[0]
+            distances[buried] = np.where(depths > distances[buried] + _SLACK, depths, distances[buried])
+        return np.where(inside, -distances, distances)
+
+
 class Shape:
     loss: Loss = "mape"
 
@@ -66,19 +100,18 @@ class Shape:
         size = float((high - low).max() * _MARGIN) or 1.0
         lower = (low + high - size) / 2
         self.domain = Domain((size,) * 3, {"distance": 1}, tuple(lower.tolist()))
-        mesh = Geometry((mesh.vertices - lower) / size * side - 0.5, mesh.faces)
-        inside = occupancy(mesh, side)
+        solid = _Solid(Geometry((mesh.vertices - lower) / size * side - 0.5, mesh.faces), side)
         trained, scored = np.random.default_rng(seed).integers(side, size=(2, settings.sdf_samples, 3), dtype=np.int16)
-        self._scored, self._truth = self._points(scored), torch.from_numpy(inside[tuple(scored.T)])
+        self._scored, self._truth = self._points(scored), torch.from_numpy(solid.holds(scored))
         if not self._truth.any():
             raise InputError(
                 f"{source} encloses no node of a {side}^3 lattice. Thicken it, or raise fit.sdf_resolution."
             )
-        queries, rows = MeshQueries(mesh), []
+        rows = []
         for nodes in np.split(trained, range(_CHUNK, len(trained), _CHUNK)):
             # Neighbours search the same part of the mesh's tree.
             nodes = nodes[np.lexsort((nodes // 32).T)]
-            distances = queries.nearest(nodes.astype(float)).distances * np.where(inside[tuple(nodes.T)], -1, 1) / side
+            distances = solid.distances(nodes) / side
             rows.append(torch.cat([self._points(nodes), torch.from_numpy(distances).float()[:, None]], 1))
             if time.monotonic() > deadline:
                 break

@@ -1,6 +1,5 @@
 """Regression of a model on a signal's samples."""
 
-import math
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from recon.fitting.model import Domain, FittedModel
 from recon.kernels.mlp import Loss
 from recon.training.optimiser import Optimiser
-from recon.training.schedule import Schedule
+from recon.training.schedule import Schedule, cosine_fall
 
 _WARM_STEPS = 50  # for the optimiser's moments to fill
 
@@ -41,8 +40,7 @@ def train(model: FittedModel, signal: Signal, schedule: Schedule, seed: int = 0,
             points, targets = (own.to(model.decoder.device) for own in signal.draw(settings.batch_size, generator))
             model.loss(points, targets, settings.loss or signal.loss).backward()
             step += 1
-            fallen = (1 - settings.learning_rate_alpha) * math.sin(math.pi * progress / 2) ** 2
-            factor = min(1, step / _WARM_STEPS) * (1 - fallen)
+            factor = min(1, step / _WARM_STEPS) * cosine_fall(progress, settings.learning_rate_alpha)
             optimiser.step(
                 {"tables": settings.table_learning_rate * factor, "networks": settings.learning_rate * factor}
             )

@@ -36,10 +36,15 @@ class Schedule:
         return min(1.0, max(by_steps, self.resumed_at + (1 - self.resumed_at) * spent))
 
 
+def cosine_fall(progress: float, last: float) -> float:
+    """From 1 to `last`."""
+    return 1 - (1 - last) * math.sin(math.pi * progress / 2) ** 2
+
+
 def learning_factor(settings: TrainSettings, step: int, progress: float) -> float:
     """NeuS's schedule: a linear warm-up, and a cosine down to `learning_rate_alpha`."""
     warmth = min(1.0, max((progress + 1e-3) / max(settings.warm_up, 1e-3), (step + 1) / max(settings.warm_up_end, 1)))
-    return warmth * (1 - (1 - settings.learning_rate_alpha) * math.sin(math.pi * progress / 2) ** 2)
+    return warmth * cosine_fall(progress, settings.learning_rate_alpha)
 
 
 def annealing(settings: TrainSettings, step: int, progress: float) -> float:

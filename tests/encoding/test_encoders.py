@@ -1,20 +1,23 @@
 """Each encoder against its definition in the papers."""
 
 import math
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from recon.encoding import kinds
 from recon.encoding.encoder import Encoder
-from recon.encoding.kinds import KINDS, Grid
 from recon.encoding.peps import peps_blocks, projections
 from recon.encoding.plan import CUBE, plan_encoder
 from recon.encoding.settings import EncoderSettings
 from recon.errors import InputError
-from recon.kernels.lookup_plan import Function
+from recon.experiment.confs import read_conf
+from recon.experiment.settings import settings_from
 
 SQUARE = (1.0, 1.0)
 BARE = EncoderSettings(
@@ -184,12 +187,14 @@ def test_senseless_combinations_are_refused_with_the_reason(changes, extent, cau
         Encoder(replace(BARE, **changes), extent)
 
 
-def test_the_manuals_new_encoder_works_under_peps(monkeypatch):
-    class Ramp(Grid):
-        def factor(self, band, axes, read, lane, column):
-            return Function((read.channel + lane) % self.dimensions, read.projection)
-
-    monkeypatch.setitem(KINDS, "ramp", Ramp)
+def test_the_manuals_examples_run_and_its_new_encoder_works_under_peps(monkeypatch, tmp_path):
+    page, names = (Path(__file__).parents[2] / "docs/encoders.md").read_text("utf-8"), dict(vars(kinds))
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    monkeypatch.setitem(kinds.KINDS, "ramp", names["Ramp"])
+    (tmp_path / "ramp.conf").write_text(re.search(r"    include .*?\n\n", page + "\n", re.DOTALL)[0])
+    ramp = replace(settings_from(read_conf(tmp_path / "ramp.conf")).fit.encoder, features=8, resolutions=(8,))
     points = _points()
-    expected = _encoder()(points)[0] * points[:, torch.arange(8) % 3]
-    torch.testing.assert_close(_encoder(kind="ramp", peps=True)(points)[0][:, :8], expected)
+    angles = [2**level * math.pi * (points + 1) / 2 for level in (1, 2, 3)]
+    places = [points, *(wave(angle) for angle in angles for wave in (torch.cos, torch.sin))]
+    expected = torch.cat([_encoder()(at)[0] * at[:, torch.arange(8) % 3] for at in places], 1)
+    _assert_has_columns(_encoder(**vars(ramp))(points)[0], expected)

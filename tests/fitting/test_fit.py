@@ -22,7 +22,7 @@ from recon.fitting.images import Images
 from recon.fitting.model import FORMAT_VERSION, Domain, FittedModel, encoder_settings, load_model, save_model
 from recon.fitting.run import fit
 from recon.fitting.settings import FitEncoderSettings, FitSettings
-from recon.fitting.shape import occupancy
+from recon.fitting.shape import Shape, occupancy
 from recon.metrics.geometry import Geometry
 from recon.metrics.images import psnr
 from recon.training.optimiser import Optimiser
@@ -144,6 +144,25 @@ def test_ctrl_c_keeps_the_model_so_far(image, tmp_path, monkeypatch, capsys):
     assert "--is_continue" not in "".join(capsys.readouterr())
 
 
+def test_settings_for_another_job_are_refused_or_named(command, image, tmp_path):
+    flags = "--mode", "fit", "--input", image, "--end_iter", 1, "--device", "cpu"
+    for mistake in ("--conf=neus", "--set=model.encoder.kind=hash"):
+        outcome = command(*flags, mistake)
+        assert outcome.status == 2 and "is for reconstruction" in outcome.err and not (tmp_path / "exp").exists()
+    outcome = command(*flags, "--conf=fit/image_grid", "--set=train.batch_size=64")
+    assert outcome.status == 0 and "train.batch_size is for" in outcome.err and "fit.loss" not in outcome.err
+    assert "fit/image_*" in command(*flags, "--conf=fit/sdf_grid").err
+    assert "Raise fit.pixels_per_cell" in command(*flags, "--set=fit.pixels_per_cell=0.001").err
+
+
+def test_a_recorded_conf_repeats_its_fit_and_no_earlier_result_stays(command, image, maps, tmp_path):
+    flags = "--mode", "fit", "--base_exp_dir", (out := tmp_path / "out"), "--device", "cpu"
+    assert command(*flags, "--input", image, "--end_iter", 2, "--set", "fit.end_iter=5").status == 0
+    assert command(*flags, "--input", maps, "--conf", out / "recording/config.conf").status == 0
+    assert json.loads((out / "summary.json").read_text())["steps"] == 2
+    assert (out / "earlier/1/decoded.png").exists() and not (out / "decoded.png").exists()
+
+
 def test_the_file_holds_what_attention_made_of_the_tables(tmp_path):
     model = FittedModel(_with(attention=True), Domain((48, 32), {"colour": 3}))
     torch.manual_seed(0)
@@ -172,8 +191,20 @@ def test_photos_are_upright_and_sixteen_bits_keep_their_range(tmp_path):
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     _picture().save(tmp_path / "turned.jpg", exif=exif)
     assert Images(tmp_path / "turned.jpg").size == (32, 48)
-    Image.fromarray(np.full((16, 16), 100 * 257, np.uint16)).save(tmp_path / "deep.png")
-    assert (Images(tmp_path / "deep.png").maps["deep"] == 100).all()
+    for name in ("deep.png", "deep.tif", "deep.pgm"):
+        Image.fromarray(np.full((16, 16), 100 * 257, np.uint16)).save(tmp_path / name)
+        assert (Images(tmp_path / name).maps["deep"] == 100).all()
+
+
+def test_previews_are_no_maps_unless_there_is_nothing_else(maps):
+    for name in ("Wood_PREVIEW.png", "thumbnail.jpg"):
+        _picture(20, 20).save(maps / name)
+    _picture().save(maps / "thumb_normal.png")
+    (maps / "Thumbs.db").write_text("no")
+    assert list(Images(maps).maps) == ["colour", "thumb_normal"]
+    for name in ("colour.png", "thumb_normal.png"):
+        (maps / name).unlink()
+    assert list(Images(maps).maps) == ["Wood_PREVIEW", "thumbnail"]
 
 
 @pytest.mark.parametrize(
@@ -183,6 +214,7 @@ def test_photos_are_upright_and_sixteen_bits_keep_their_range(tmp_path):
         ("broken.png", lambda path: path.write_text("no"), "readable"),
         ("height.exr", lambda path: path.write_text("no"), "format"),
         ("height.tif", lambda path: Image.new("F", (48, 32)).save(path), "floats"),
+        ("height.tif", lambda path: Image.new("I", (48, 32), 2**20).save(path), "32-bit"),
         ("huge.png", lambda path: Image.new("1", (6000, 5000)).save(path), "megapixels"),
     ],
 )
@@ -233,6 +265,18 @@ def test_overlapping_parts_merge_whichever_way_they_face(order):
     both, expected = trimesh.util.concatenate(boxes), np.zeros((10, 10, 10), bool)
     expected[1:6, 1:6, 1:6] = expected[4:9, 4:9, 4:9] = True
     assert (occupancy(Geometry(both.vertices, both.faces[:, ::order]), 10) == expected).all()
+
+
+def test_faces_buried_in_another_part_are_no_surface(tmp_path):
+    pytest.importorskip("open3d", reason="distances to a mesh need Open3D")
+    halves = [trimesh.creation.box(bounds=[[low, -1, -1], [high, 1, 1]]) for low, high in ((-1, 0.2), (-0.2, 1))]
+    trimesh.Scene(halves).export(tmp_path / "cube.glb")
+    shape = Shape(tmp_path / "cube.glb", SMALL)
+    points, distances = shape.draw(5000, torch.Generator().manual_seed(0))
+    side = shape.domain.extent[0]
+    depths = 1 - points.abs().amax(1) * side / 2
+    errors = (distances[:, 0] * side + depths)[depths > 0]
+    assert errors.abs().max() < 2 * side / SMALL.sdf_resolution
 
 
 @pytest.mark.parametrize("path", sorted((PACKAGED / "fit").glob("*.conf")), ids=lambda path: path.stem)
