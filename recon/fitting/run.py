@@ -31,14 +31,16 @@ def check_places(source: Path, folder: Path) -> None:
         raise InputError(f"The results in {folder} would be mixed with the input {source}. Choose another folder.")
 
 
-def read_signal(source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf) -> Signal:
+def read_signal(
+    source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf, stop: object = False
+) -> Signal:
     if source.is_dir() or source.suffix.lower() in MAP_SUFFIXES:
         return Images(source)
     if source.suffix.lower() not in MESH_SUFFIXES:
         known = " ".join(sorted(MAP_SUFFIXES) + sorted(MESH_SUFFIXES))
         raise InputError(f"{source} is neither an image nor a mesh. Give a folder of textures, or one of: {known}.")
     plan_encoder(settings.encoder, smooth=False)  # refuse bad settings before the slow distances
-    return Shape(source, settings, seed, deadline)
+    return Shape(source, settings, seed, deadline, stop)
 
 
 def fit(
@@ -59,7 +61,7 @@ def fit(
     """
     check_places(source := Path(source), folder := Path(folder))
     began = time.monotonic()
-    signal = read_signal(source, settings, seed, began + (deadline - began) / 3)
+    signal = read_signal(source, settings, seed, began + (deadline - began) / 3, stop)
     if settings.loss and (settings.loss == "mape") != (signal.loss == "mape"):
         confs = "fit/sdf_*" if isinstance(signal, Shape) else "fit/image_* and fit/texture_*"
         log.warning("fit.loss is %s, which may not suit %s. The confs for it are %s.", settings.loss, source, confs)

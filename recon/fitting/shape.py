@@ -1,5 +1,6 @@
 """A closed mesh as a signal: its signed distance at the nodes of a lattice over a cube round it."""
 
+import logging
 import math
 import time
 from functools import cached_property
@@ -23,6 +24,8 @@ from recon.mesh.ply import write_ply
 from recon.mesh.triangles import bounds, covered_grid_points
 from recon.metrics.geometry import Geometry, read_geometry
 from recon.metrics.queries import MeshQueries
+
+log = logging.getLogger(__name__)
 
 MESH_SUFFIXES = {".obj", ".ply", ".stl", ".off", ".glb", ".gltf"}
 _MARGIN = 1.1  # the cube's side over the mesh's longest
@@ -92,8 +95,10 @@ class _Solid:
 class Shape:
     loss: Loss = "mape"
 
-    def __init__(self, source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf) -> None:
-        """Past `deadline` no more distances are taken."""
+    def __init__(
+        self, source: Path, settings: FitSettings, seed: int = 0, deadline: float = math.inf, stop: object = False
+    ) -> None:
+        """Past `deadline`, or once `stop` is true, no more distances are taken."""
         self.settings, side = settings, settings.sdf_resolution
         mesh = _closed_mesh(source)
         low, high = bounds(mesh.vertices)
@@ -107,13 +112,14 @@ class Shape:
             raise InputError(
                 f"{source} encloses no node of a {side}^3 lattice. Thicken it, or raise fit.sdf_resolution."
             )
+        log.info("Measuring distances to %s.", source.name)
         rows = []
         for nodes in np.split(trained, range(_CHUNK, len(trained), _CHUNK)):
             # Neighbours search the same part of the mesh's tree.
             nodes = nodes[np.lexsort((nodes // 32).T)]
             distances = solid.distances(nodes) / side
             rows.append(torch.cat([self._points(nodes), torch.from_numpy(distances).float()[:, None]], 1))
-            if time.monotonic() > deadline:
+            if stop or time.monotonic() > deadline:
                 break
         self._samples = torch.cat(rows)
         self.finishing_seconds = _SECONDS_A_NODE * (len(scored) + 40 * settings.mesh_resolution**2)

@@ -13,6 +13,7 @@ from recon.kernels.gpu.memory import in_chunks
 from recon.mesh.clean import remove_floaters
 from recon.mesh.extract import MAX_RESOLUTION, extract_surface
 from recon.training.model import Model
+from recon.training.pictures import to_bytes
 
 _CHUNK = 8192
 _CELL_PIXELS = 1.0  # finer cells than this many pixel widths would add faces but no detail
@@ -65,4 +66,4 @@ def _colours(model: Model, vertices: Float[np.ndarray, "n 3"]) -> UInt8[np.ndarr
         return model.colours(model.field.start.to_box(points), normals, directions, geometry.feature)
 
     colours = in_chunks(shade, torch.from_numpy(vertices).to(model.device, torch.float32), _CHUNK)
-    return (colours * 255).round().byte().cpu().numpy()
+    return to_bytes(colours.cpu().numpy())

@@ -1,5 +1,7 @@
 """The baselines' objective, as NeuS published it: colour, eikonal and mask losses on whole rays."""
 
+import logging
+
 import torch
 from torch.nn.functional import binary_cross_entropy
 
@@ -13,6 +15,8 @@ from recon.training.pixels import Batch, PixelPool
 from recon.training.schedule import annealing
 from recon.training.settings import TrainSettings
 
+log = logging.getLogger(__name__)
+
 _CELL = 8
 
 
@@ -22,6 +26,12 @@ class Published:
         self.model, self.field, self.sampler = model, model.field, model.sampler
         self.settings, self.generator, self.annealed = settings, generator, 0.0
         self.pool = PixelPool(capture, model.rig.given(), _CELL)
+        has_masks = capture.masks is not None and settings.mask_weight
+        if not has_masks and self.sampler.background is None and not settings.use_white_bkgd:
+            log.warning(
+                "Without masks or a background, all that is not black in the photos becomes surface. Set "
+                "model.neus_renderer.n_outside = 32 unless their background is black."
+            )
 
     def groups(self) -> Groups:
         tables = [] if self.field.encoder is None else list(self.field.encoder.parameters())

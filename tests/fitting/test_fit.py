@@ -25,6 +25,7 @@ from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.fitting.shape import Shape, occupancy
 from recon.metrics.geometry import Geometry
 from recon.metrics.images import psnr
+from recon.metrics.queries import MeshQueries
 from recon.training.optimiser import Optimiser
 
 SMALL = FitSettings(
@@ -250,6 +251,16 @@ def test_a_spheres_distance_is_fitted_in_its_own_units(kind, tmp_path):
     mesh = trimesh.load_mesh(out / "mesh.ply")
     assert mesh.volume == pytest.approx(4 / 3 * math.pi * 20**3, rel=0.03)
     np.testing.assert_allclose(mesh.center_mass, centre, atol=0.1)
+
+
+def test_a_stop_ends_the_measuring_of_distances(tmp_path, monkeypatch):
+    pytest.importorskip("open3d", reason="distances to a mesh need Open3D")
+    trimesh.creation.box().export(tmp_path / "box.stl")
+    calls, nearest = [], MeshQueries.nearest
+    monkeypatch.setattr(MeshQueries, "nearest", lambda *given: calls.append(1) or nearest(*given))
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "box.stl", replace(SMALL, sdf_samples=2**18), tmp_path / "out", stop=True)
+    assert len(calls) == 1
 
 
 def test_an_open_mesh_is_refused(tmp_path):

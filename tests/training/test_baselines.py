@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from recon.experiment.confs import find_conf, read_conf
 from recon.experiment.settings import settings_from
 from recon.rendering.opacity import composite
 from recon.training.begin import begin
+from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.trainer import Trainer
 
 SMALL = {
@@ -38,8 +40,8 @@ SMALLER_STILL = {
 }
 
 
-def _small(name):
-    return settings_from(read_conf(find_conf(name)) | SMALL | SMALLER_STILL.get(name, {}))
+def _small(name, **changes):
+    return settings_from(read_conf(find_conf(name)) | SMALL | SMALLER_STILL.get(name, {}) | changes)
 
 
 @pytest.mark.parametrize("name", ["neus", "volsdf", "hf_neus", "triplane", "pet_neus"])
@@ -62,6 +64,21 @@ def test_gradients_are_those_of_the_distance(name, block, photos):
     points = torch.rand(300, 3, generator=generator) - 0.5
     differences = [(field.sdf(points + step) - field.sdf(points - step)) / 4e-4 for step in torch.eye(3) * 2e-4]
     assert (field(points).gradient - torch.stack(differences, 1)).norm(dim=1).median() < 0.02
+
+
+@pytest.mark.parametrize(("n_outside", "has_masks"), [(0, False), (0, True), (4, False)])
+def test_a_conf_that_needs_masks_says_when_there_are_none(n_outside, has_masks, block, photos, caplog):
+    settings = _small("neus", **{"model.neus_renderer.n_outside": n_outside})
+    capture = block if has_masks else replace(block, masks=None)
+    Trainer(begin(capture, photos, settings.model, settings.train), capture, photos, settings.train)
+    assert ("Without masks" in caplog.text) == (not n_outside and not has_masks)
+
+
+def test_unbounded_colours_do_not_wrap_round_in_the_mesh(block, photos):
+    settings = _small("neus", **{"model.rendering_network.squeeze_out": False})
+    model = begin(block, photos, settings.model, settings.train)
+    model.colours.network.layers[-1].bias.data = torch.tensor([9.3, -9.3, 9.3])
+    assert (mesh_of(model, MeshSettings(16)).visual.vertex_colors[:, :3] == [255, 0, 255]).all()
 
 
 def test_a_wide_network_starts_as_its_sphere():
