@@ -1,6 +1,9 @@
 """Photos of an object to an accurate, printable mesh. The Python API is in docs/python.md."""
 
+import os
 from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from recon.errors import InputError, ReconstructionError
@@ -34,6 +37,12 @@ __all__ = [
     "open_run",
     "reconstruct",
 ]
+
+# Numba refuses kernels that it can cache nowhere, as in a container with a read-only package and no home.
+_CACHES = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME", "~/.cache"), "~")
+if not os.environ.get("NUMBA_CACHE_DIR") and not any(os.access(os.path.expanduser(at), os.W_OK) for at in _CACHES):  # noqa: PTH111
+    _scratch = TemporaryDirectory(prefix="recon-")
+    os.environ["NUMBA_CACHE_DIR"] = _scratch.name
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Writing files so that a reader never finds half of one."""
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -17,6 +18,11 @@ def atomic_path(target: Path) -> Iterator[Path]:
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.filename is not None:
+            raise
+        # A failed write names no file, and NumPy's gives no cause either.
+        raise OSError(error.errno or errno.EIO, error.strerror or "Only a part was written", str(target)) from error
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -1,6 +1,9 @@
 """The Python API, beyond the examples in its page."""
 
 import math
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,3 +46,12 @@ def test_settings_may_be_paths_and_numpy_values(tiny_case, run_folder):
 
 def test_every_public_name_is_listed_and_can_be_imported():
     assert "reconstruct" in dir(recon) and all(getattr(recon, name) for name in dir(recon))
+
+
+def test_without_a_place_to_cache_kernels_a_private_one_lasts_for_the_process(monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    code = "import os; os.access = lambda *_: False; import recon, numba; print(numba.config.CACHE_DIR)"
+    cache = Path(
+        subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], text=True).strip()
+    )
+    assert cache.name.startswith("recon-") and not cache.exists()

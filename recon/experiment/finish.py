@@ -11,13 +11,14 @@ from recon.errors import InputError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
-from recon.experiment.session import Session
+from recon.experiment.session import PREVIEW_RESOLUTION, Session
 from recon.experiment.settings import conf_text
 from recon.files import copy_file, write_bytes
 from recon.mesh.export import export
 from recon.mesh.ply import write_ply
 from recon.mesh.report import ExportReport
 from recon.monitor.coverage import Coverage
+from recon.monitor.events import Meshed
 from recon.monitor.report import write_report
 from recon.monitor.verdict import Agreement, advice, budget_advice
 from recon.training.meshing import MeshSettings, mesh_of
@@ -39,10 +40,14 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
     capture = as_trained(session.capture, model)
     capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
     with clock.stage("validate"):
-        comparisons = session.validate(sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)}))
+        views = sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)})
+        comparisons = session.validate(views, plan.reduction)
         agreement = Agreement.of(comparisons.values(), session.history.curves)
-    with clock.stage("monitor"):
-        session.preview()
+    if resolution <= PREVIEW_RESOLUTION:
+        session.emit(Meshed(trainer.step, mesh, session.capture))
+    else:
+        with clock.stage("monitor"):
+            session.preview()
     with clock.stage("report"):
         light = MeshSettings(REPORT_RESOLUTION, threshold=plan.mesh.threshold)
         coverage = Coverage.of(mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light), capture)

@@ -49,4 +49,4 @@ def write_film(path: Path, model: Model, cameras: Cameras, first: int, last: int
         film.release()
         # The writer reports no failed write, but the index that gives this count comes last.
         if cv2.VideoCapture(str(temporary)).get(cv2.CAP_PROP_FRAME_COUNT) != 2 * len(frames):
-            raise OSError(f"{path} could not be written whole")
+            raise OSError("The film is cut off.")

@@ -21,7 +21,7 @@ from recon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_PREVIEW_RESOLUTION = 96
+PREVIEW_RESOLUTION = 96
 
 
 @dataclass
@@ -68,9 +68,10 @@ class Session:
             return True
         return False
 
-    def validate(self, views: Sequence[int]) -> dict[str, Comparison]:
+    def validate(self, views: Sequence[int], reduction: int | None = None) -> dict[str, Comparison]:
         """By the photo's name. The first is shown to the listeners."""
-        model, step, reduction = self.trainer.model, self.trainer.step, self.trainer.settings.validate_resolution_level
+        model, step = self.trainer.model, self.trainer.step
+        reduction = reduction or self.trainer.settings.validate_resolution_level
         capture = as_trained(self.capture, model)
         comparisons = [compare(model, capture, view, reduction) for view in views]
         with dispensable("A validation image"):
@@ -83,7 +84,7 @@ class Session:
         """A coarse mesh, which is shown to the listeners."""
         model = self.trainer.model
         mesh = mesh_of(
-            model, MeshSettings(min(_PREVIEW_RESOLUTION, self.experiment.settings.mesh.resolution_for(model)))
+            model, MeshSettings(min(PREVIEW_RESOLUTION, self.experiment.settings.mesh.resolution_for(model)))
         )
         self.emit(Meshed(self.trainer.step, mesh, self.capture))
         return mesh

@@ -173,7 +173,7 @@ def _train_until_sound(session: Session, stop: StopRequest, listeners: Sequence[
 
 def _train(session: Session, stop: StopRequest) -> Plan:
     trainer, settings = session.trainer, session.experiment.settings
-    if trainer.step == 0:
+    if trainer.step == 0 and not settings.model.published:  # a baseline starts as a ball, which is slow to mesh
         with session.clock.stage("monitor"):
             session.preview()
     plan = plan_finish(session.clock, trainer.model, session.capture.cameras, settings)

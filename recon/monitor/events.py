@@ -32,7 +32,7 @@ class Validated:
 
 @dataclass(frozen=True)
 class Meshed:
-    """At the start, every `train.val_mesh_freq` steps, and at the end."""
+    """At the start (but for a baseline), every `train.val_mesh_freq` steps, and at the end."""
 
     step: int
     mesh: trimesh.Trimesh  # coarse, in the capture's world frame

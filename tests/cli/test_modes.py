@@ -9,6 +9,7 @@ import pytest
 import trimesh
 
 from benchmarks.tiny import CONF, SCENE
+from recon.experiment.budget import Plan
 from recon.experiment.folder import Folder
 from recon.experiment.outputs import write_json
 from recon.scenes.catalogue import SCENES
@@ -133,6 +134,12 @@ def test_a_published_baseline_runs_through_the_same_command(tiny, tmp_path):
         export.grid_faces = 10000""")
     assert tiny(root := tmp_path / "run", "--conf", conf).status == 0
     assert Folder(root).finished()["patch_correlation"] is None and Folder(root).report.is_file()
+
+
+def test_the_last_pictures_are_as_small_as_the_time_budget_asks(tiny, tmp_path, monkeypatch):
+    monkeypatch.setattr("recon.experiment.train.plan_finish", lambda *given: Plan(given[-1].mesh, reduction=8))
+    assert tiny(root := tmp_path / "run", "--end_iter", 0).status == 0
+    assert cv2.imread(root / "normals" / "00000000_0_0.png").shape[1] == SCENE.size[0] // 8
 
 
 def test_marker_sheet_needs_no_case(command, tmp_path):

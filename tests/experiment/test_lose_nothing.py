@@ -107,7 +107,7 @@ def test_a_full_disk_costs_only_the_steps_since_the_last_checkpoint(tiny, after_
     with files_up_to(50_000) as fill_the_disk:
         after_step(12, fill_the_disk)
         outcome = tiny(root := tmp_path / "run")
-    assert outcome.status == 1 and "--is_continue" in outcome.err
+    assert outcome.status == 1 and "--is_continue" in outcome.err and "00000030.ply'. Check" in outcome.err
     assert f"A checkpoint could not be written ([Errno {errno.EFBIG}]" in outcome.err
     assert outcome.err.count("TensorBoard's log ends here") == 1
     assert [path.name for path in (root / "checkpoints").iterdir()] == ["ckpt_000010.pth"]
