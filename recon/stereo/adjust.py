@@ -19,6 +19,7 @@ def adjust_poses(rig: Rig, pyramid: Pyramid, how: Comparison, patches: Patches, 
     # A unit moves a plane by about three pixel widths along its ray, which is about one pixel in a neighbour.
     units = planes[:, :1] ** 2 * rig.footprint * planes.new_tensor([3, 0.5 / pixel, 0.5 / pixel])
     moves = torch.zeros_like(planes, requires_grad=True)
+    # Adam by hand: making one of torch's optimisers imports its compiler, which takes longer than this adjustment.
     states = [(value, torch.zeros_like(value), torch.zeros_like(value)) for value in (moves, rig.corrections)]
     for step in range(_STEPS):
         scores = correlate(pyramid, how, patches, planes + moves * units, rig().pairs(how.neighbours))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from recon.capture.capture import Capture
@@ -25,6 +25,7 @@ _VOTES, _TOLERANCE = 2, 0.6  # how many other maps must agree, and to how many c
 _ADJUSTMENTS, _ADJUSTED_PATCHES = 3, 200  # the most at each level, and the most patches of a view in each
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
+Cells = Int[Tensor, "n 3"]  # view, row, column
 _Round = tuple[int, float, float]  # how many cells away planes come from; random moves in cell widths and radians
 _ROUNDS: tuple[tuple[_Round, ...], ...] = (
     ((1, 2, 0.6), (3, 1, 0.5), (1, 0.5, 0.4), (2, 0.5, 0.3)),
@@ -40,6 +41,14 @@ class DepthMaps:
     planes: Float[Tensor, "views rows columns 3"]  # inverse depth and its slopes along u and v; zero where unknown
     stride: int
 
+    def points(self, cells: Cells, poses: Poses) -> Float[Tensor, "n 3"]:
+        steps = poses.steps(cells[:, 0], _pixels(cells, self.stride))[0]
+        return poses.centres[cells[:, 0]] + steps / self.planes[tuple(cells.T)][:, :1]
+
+
+def _pixels(cells: Cells, stride: int) -> Float[Tensor, "n 2"]:
+    return torch.stack([cells[:, 2], cells[:, 1]], 1) * float(stride)
+
 
 class _Search:
     """The best plane so far for each wanted cell of some views."""
@@ -48,69 +57,82 @@ class _Search:
         self, photos: GreyPhotos, poses: Poses, wanted: Bool[Tensor, "views rows columns"], stride: int, level: int
     ) -> None:
         self.pyramid, self.stride, self.shape = photos.pyramid, stride, wanted.shape
-        self.cells = wanted.nonzero()
-        views, pixels = self.cells[:, 0], self.cells[:, 1:].flip(1) * float(stride)
+        cells, self.places = wanted.nonzero(), wanted.flatten().nonzero()[:, 0]
+        views, pixels = cells[:, 0].contiguous(), _pixels(cells, stride)
         slots = torch.arange(min(_SOURCES, photos.neighbours.shape[1]), device=views.device).repeat(len(views), 1)
-        self.patches = Patches(views.contiguous(), pixels, torch.full_like(views, level), slots)
+        self.patches = Patches(views, pixels, torch.full_like(views, level), slots)
         self.how = Comparison(photos.neighbours, patch_offsets(_PIXELS).to(pixels), _NOISE)
         self.pairs = poses.pairs(photos.neighbours)
         self.planes, self.scores = pixels.new_zeros(len(views), 3), pixels.new_full((len(views),), -1)
-        self.index = torch.full(wanted.shape, -1, device=views.device)
-        self.index[wanted] = torch.arange(len(views), device=views.device)
+        self.index = torch.full(wanted.shape, -1, dtype=torch.int32, device=views.device)
+        self.index.masked_scatter_(wanted, torch.arange(len(views)).to(self.index))
+
+    def _score(self, patches: Patches, planes: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
+        # Cubing lets two good views outweigh the others, in which the point may be hidden.
+        each = correlate(self.pyramid, self.how, patches, planes, self.pairs).clamp_(min=0).pow_(3)
+        return each @ each.new_full(each.shape[1:], 1 / each.shape[1])  # faster than a mean of such short rows
 
     def offer(self, planes: Float[Tensor, "cells 3"]) -> None:
-        # Cubing lets two good views outweigh the others, in which the point may be hidden.
-        scores = correlate(self.pyramid, self.how, self.patches, planes, self.pairs).clamp_(min=0).pow_(3).mean(1)
-        self.planes = torch.where((scores > self.scores)[:, None], planes, self.planes)
-        self.scores = torch.maximum(scores, self.scores)
+        scores = self._score(self.patches, planes)
+        torch.where((scores > self.scores)[:, None], planes, self.planes, out=self.planes)
+        self.scores.clamp_(min=scores)
+
+    def inherit(self, coarser: DepthMaps) -> None:
+        """Offer each cell the plane of the cell twice as wide that it lies in."""
+        pixels = self.patches.centres
+        column, row = (pixels / coarser.stride).long().T
+        planes, offsets = coarser.planes[self.patches.views, row, column], pixels % coarser.stride
+        planes[:, 0] += planes[:, 1] * offsets[:, 0] + planes[:, 2] * offsets[:, 1]
+        self.offer(planes)
 
     def spread(self, reach: int) -> None:
-        """Offer each cell the planes of those `reach` cells away."""
+        """Offer each cell the planes of those `reach` cells away that fit better than its own."""
+        views, pixels, levels, slots = self.patches  # levels and slots are the same in every row
         for down, right in _SIDES:
-            other = self.index.roll((down * reach, right * reach), (1, 2))[self.index >= 0]
-            planes = _shifted(self.planes[other], right * reach * self.stride, down * reach * self.stride)
-            self.offer(torch.where(other[:, None] >= 0, planes, self.planes))
+            others = self.index.roll((down * reach, right * reach), (1, 2)).take(self.places)
+            cells = ((others >= 0) & (self.scores[others] > self.scores)).nonzero()[:, 0]
+            planes = self.planes.index_select(0, others[cells])
+            planes[:, 0].add_(planes[:, 1 if right else 2], alpha=(down + right) * reach * self.stride)
+            patches = Patches(views[cells], pixels.index_select(0, cells), levels[: len(cells)], slots[: len(cells)])
+            scores = self._score(patches, planes)
+            won = (scores > self.scores[cells]).nonzero()[:, 0]
+            self.planes[cells[won]], self.scores[cells[won]] = planes[won], scores[won]
 
-    def dense(self, values: Float[Tensor, "cells 3"]) -> Float[Tensor, "views rows columns 3"]:
-        return values.new_zeros(*self.shape, 3).index_put_(tuple(self.cells.T), values)
-
-
-def _shifted(planes: Float[Tensor, "n 3"], right: Tensor | int, down: Tensor | int) -> Float[Tensor, "n 3"]:
-    """The same planes, given at a pixel further right and down."""
-    planes[:, 0] += planes[:, 1] * right + planes[:, 2] * down
-    return planes
+    def maps(self, kept: Bool[Tensor, " cells"] | None = None) -> DepthMaps:
+        planes = self.planes if kept is None else self.planes * kept[:, None]
+        dense = planes.new_zeros(self.shape.numel(), 3).index_copy_(0, self.places, planes)
+        return DepthMaps(dense.view(*self.shape, 3), self.stride)
 
 
 def _wanted_cells(capture: Capture, poses: Poses, stride: int) -> Bool[Tensor, "views rows columns"]:
     """The cells inside the photo and its mask whose rays meet the unit sphere."""
-    shape = capture.images[:, ::stride, ::stride].shape[:3]
-    cells = torch.ones(shape, dtype=torch.bool, device=poses.centres.device).nonzero()
-    views, pixels = cells[:, 0], cells[:, 1:].flip(1) * float(stride)
-    origins, directions = poses.rays(views, pixels)
-    wanted = torch.linalg.cross(origins, directions).norm(dim=1) < 1
-    wanted = (wanted & (pixels < torch.from_numpy(capture.cameras.sizes).to(pixels)[views]).all(1)).view(shape)
+    wanted = torch.zeros(capture.images[:, ::stride, ::stride].shape[:3], dtype=torch.bool, device=poses.centres.device)
+    for own, size, unproject, centre in zip(wanted, capture.cameras.sizes.tolist(), *poses, strict=True):
+        u, v = (torch.arange(0, length, stride).to(centre) for length in size)
+        steps = unproject @ torch.stack(torch.broadcast_tensors(u, v[:, None], u.new_ones(1))).flatten(1)
+        meets = (centre @ steps).square() > (centre @ centre - 1) * steps.square().sum(0)
+        own[: len(v), : len(u)] = meets.view(len(v), len(u))
     if capture.masks is not None:
         wanted &= torch.from_numpy(capture.masks[:, ::stride, ::stride] > 127).to(wanted)
     return wanted
 
 
-def _agreed(search: _Search, neighbours: Tensor, tolerance: float) -> Bool[Tensor, " cells"]:
-    """Whether two other depth maps put the cell's point within `tolerance` times its depth."""
-    good = search.scores > _LEAST_SCORE
-    maps = search.dense(search.planes * good[:, None]).view(-1, 3)
-    views, pixels = search.patches.views[good], search.patches.centres[good]
+def _agreed(search: _Search, focal: float) -> DepthMaps:
+    """The planes whose points two other depth maps have too."""
+    good, stride, neighbours = search.scores > _LEAST_SCORE, search.stride, search.how.neighbours
+    maps, (views, rows, columns) = search.maps(good).planes.view(-1, 3), search.shape
     inverse_depth = search.planes[good, :1]
-    points = torch.cat([pixels, torch.ones_like(inverse_depth), inverse_depth], 1)
-    _, rows, columns = search.shape
-    votes = torch.zeros_like(views)
-    counts = torch.bincount(views, minlength=len(neighbours)).tolist()
-    for slot in range(neighbours.shape[1]):
-        seen = torch.cat([own @ pair.T for own, pair in zip(points.split(counts), search.pairs[:, slot], strict=True)])
-        u, v, w = (torch.cat([seen[:, :2], inverse_depth], 1) / seen[:, 2:]).unbind(1)
-        column, row = (u / search.stride).round().clamp(0, columns - 1), (v / search.stride).round().clamp(0, rows - 1)
-        there = maps[(neighbours[views, slot] * rows + row.nan_to_num().long()) * columns + column.nan_to_num().long()]
-        votes += (_shifted(there, u - column * search.stride, v - row * search.stride)[:, 0] - w).abs() < tolerance * w
-    return good.masked_scatter(good, votes >= min(_VOTES, neighbours.shape[1] - 1))
+    points = torch.cat([search.patches.centres[good], torch.ones_like(inverse_depth), inverse_depth], 1)
+    counts, votes = torch.bincount(search.patches.views[good], minlength=views).tolist(), []
+    for own, pairs, others in zip(points.split(counts), search.pairs, neighbours, strict=True):
+        x, y, z = (pairs @ own.T).unbind(1)
+        u, v, w = x / z, y / z, own[:, 3] / z
+        column, row = ((at / stride).round_().nan_to_num_().clamp_(0, n - 1) for at, n in ((u, columns), (v, rows)))
+        places = (others[:, None] * rows + row.long()) * columns + column.long()
+        there, along_u, along_v = maps.index_select(0, places.flatten()).T.view(3, *w.shape)
+        gaps = there + along_u * (u - column * stride) + along_v * (v - row * stride) - w
+        votes.append((gaps.abs_() < _TOLERANCE * stride / focal * w).sum(0))
+    return search.maps(good.masked_scatter(good, torch.cat(votes) >= min(_VOTES, neighbours.shape[1] - 1)))
 
 
 def _sweep(search: _Search, distances: Float[Tensor, " views"], beyond: float, generator: torch.Generator) -> None:
@@ -127,7 +149,7 @@ def _improve(search: _Search, rounds: tuple[_Round, ...], focal: float, generato
         search.spread(reach)
         for sizes in ((depth * search.stride, tilt / 2, tilt / 2), (depth * search.stride / 4, tilt, tilt)):
             noise = torch.randn(search.planes.shape, generator=generator, device=generator.device)
-            search.offer(search.planes + search.planes[:, :1] * noise * noise.new_tensor(sizes) / focal)
+            search.offer(noise.mul_(noise.new_tensor(sizes) / focal).mul_(search.planes[:, :1]).add_(search.planes))
 
 
 def _adjust(search: _Search, rig: Rig) -> bool:
@@ -165,9 +187,7 @@ def estimate_depth(
         stride, began, poses = 2 ** (level + 1), time.monotonic(), rig()
         search = _Search(photos, poses, _wanted_cells(capture, poses, stride), stride, level)
         if coarser is not None:
-            views, rows, columns = search.cells.T
-            planes = coarser.dense(coarser.planes)[views, rows // 2, columns // 2]
-            search.offer(_shifted(planes, columns % 2 * stride, rows % 2 * stride))
+            search.inherit(coarser.maps())
         if level >= photos.stereo_level:
             _sweep(search, rig.centres.norm(dim=1), beyond, generator)
         _improve(search, rounds, focal, generator)
@@ -179,5 +199,4 @@ def estimate_depth(
         # The next level takes about three times as long.
         if level <= photos.stereo_level and now + 3 * (now - began) > deadline:
             break
-    agreed = _agreed(search, photos.neighbours, _TOLERANCE * search.stride / focal)
-    return DepthMaps(search.dense(search.planes * agreed[:, None]), search.stride)
+    return _agreed(search, focal)

@@ -3,7 +3,7 @@
 import logging
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 from torch import Tensor
 
 from recon.capture.capture import Capture
@@ -16,18 +16,12 @@ _POINTS = 20_000
 _MISSED = 0.015  # the share of the surface's points that a mask may miss, beyond three times what is typical
 
 
-def _surface_points(depth: DepthMaps, poses: Poses) -> Float[Tensor, "n 3"]:
-    cells = (depth.planes[..., 0] > 0).nonzero()
-    cells = cells[:: 1 + len(cells) // _POINTS]
-    steps = poses.steps(cells[:, 0], cells[:, 1:].flip(1) * float(depth.stride))[0]
-    return poses.centres[cells[:, 0]] + steps / depth.planes[tuple(cells.T)][:, :1]
-
-
 def trusted_masks(capture: Capture, poses: Poses, depth: DepthMaps) -> Bool[Tensor, " views"]:
     """A right mask holds every point that stereo found, hidden ones too. One that does not would cut the object."""
     missed = torch.zeros(len(capture))
     if capture.masks is not None:
-        points = _surface_points(depth, poses).cpu()
+        cells = (depth.planes[..., 0] > 0).nonzero()
+        points = depth.points(cells[:: 1 + len(cells) // _POINTS], poses).cpu()
         around = torch.cartesian_prod(*[torch.tensor([-1, 0, 1])] * 2) * depth.stride
         for view, projection in enumerate(poses.projections.cpu()):
             seen, size = points @ projection[:, :3].T + projection[:, 3], torch.from_numpy(capture.cameras.sizes[view])

@@ -1,8 +1,8 @@
 """A capture made ready for comparing patches: a pyramid of texture, and each photo's neighbours."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from recon.capture.capture import Capture
+from recon.capture.photos import in_parallel
 from recon.geometry.cameras import Cameras
 from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.kernels.patches import GREY_STEPS, Pyramid
@@ -25,18 +26,21 @@ _EDGE_KNEE = 0.5  # grey levels; detail beyond this grows with its square root
 
 @dataclass(frozen=True)
 class GreyPhotos:
-    pyramid: Pyramid
+    capture: Capture
     neighbours: Int[Tensor, "views slots"]  # nearest first
     stereo_level: int
 
+    @cached_property
+    @out_of_memory_advice(PHOTO_SIZE)
+    def pyramid(self) -> Pyramid:
+        """Built when first read: the baselines never read it."""
+        return Pyramid(*(part.to(self.neighbours.device) for part in _pyramid(self.capture, self.stereo_level + 2)))
 
-@out_of_memory_advice(PHOTO_SIZE)
+
 def prepare_photos(capture: Capture, device: torch.device) -> GreyPhotos:
     across = min(2 / capture.cameras.footprint, capture.cameras.sizes.max())
     stereo_level = max(0, math.ceil(math.log2(across / _STEREO_SIZE)))
-    pixels, layout = _pyramid(capture, stereo_level + 2)
-    neighbours = torch.from_numpy(choose_neighbours(capture.cameras))
-    return GreyPhotos(Pyramid(pixels.to(device), layout.to(device)), neighbours.to(device), stereo_level)
+    return GreyPhotos(capture, torch.from_numpy(_choose_neighbours(capture.cameras)).to(device), stereo_level)
 
 
 def _texture(grey: Float[np.ndarray, "h w"], cover: Float[np.ndarray, "h w"] | None) -> Float[np.ndarray, "h w"]:
@@ -69,12 +73,11 @@ def _pyramid(capture: Capture, levels: int) -> tuple[Tensor, Tensor]:
             pixels[start : start + grey.size] = _texture(grey, cover).ravel()
             grey, cover = cv2.pyrDown(grey), None if cover is None else cv2.pyrDown(cover)
 
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(fill, range(len(capture))))
+    in_parallel(fill, range(len(capture)))
     return torch.from_numpy(pixels), torch.from_numpy(np.concatenate([starts[..., None], sizes], 2))
 
 
-def choose_neighbours(cameras: Cameras) -> Int[np.ndarray, "views slots"]:
+def _choose_neighbours(cameras: Cameras) -> Int[np.ndarray, "views slots"]:
     """The nearest views as seen from the object, leaving for last those that nearly repeat one already chosen."""
     directions = cameras.centres / np.linalg.norm(cameras.centres, axis=1, keepdims=True)
     angles = np.arccos(np.clip(directions @ directions.T, -1, 1))

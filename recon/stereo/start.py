@@ -1,5 +1,7 @@
 """The starting surface: depth maps and masks, fused into a closed solid in a box that just holds it."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 import torch
@@ -22,6 +24,7 @@ _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
 _LEAST_HIDDEN = (0.25, 0.55)
 _ONE_SIDED = 0.75  # the length of the mean direction to the cameras
 _SURVEY_NODES = 72**3
+_INSIDE = -1e4  # the distance to a silhouette that carves nothing
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
 
 
@@ -29,7 +32,7 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     """The signed distance to each mask's outline, in full-size pixels, at the centres of stride x stride blocks."""
     height, width = (-(-size // stride) for size in capture.images.shape[1:3])
     if capture.masks is None:
-        return torch.full((len(capture), height, width), -1e4)
+        return torch.full((len(capture), height, width), _INSIDE)
     distances = np.empty((len(capture), height, width), np.float32)
     for mask, out in zip(capture.masks, distances, strict=True):
         inside = cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA) > 127
@@ -62,53 +65,86 @@ def _filling(
     return torch.where(beyond < 0, -solidity, (beyond / 100).clamp(max=0.1))
 
 
-def _solid(
-    capture: Capture,
-    poses: Poses,
-    depth: DepthMaps,
-    silhouettes: Tensor,
-    mask_stride: int,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    nodes: int,
-    shell: Float[np.ndarray, "n 3"] | None = None,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """A grid of about `nodes` values that are negative inside the object, where depth maps voted, and its spacing.
+@dataclass(frozen=True)
+class _Grid:
+    """Node (i, j, k) is at lower + voxel * (i, j, k)."""
 
-    `shell` holds the points just inside the seen surface that a first, coarse pass found.
-    """
-    voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
-    shape = tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1)
-    cameras, to_scene = capture.cameras, np.block([[np.eye(3) * voxel, lower[:, None]], [np.zeros(3), 1]])
-    lenses = np.column_stack([cameras.sizes, cameras.intrinsics[:, 0, 0]])
-    to_grid, sizes = (torch.from_numpy(part).to(depth.planes) for part in (to_scene / voxel, lenses))
-    evidence = Evidence(poses.projections @ to_grid, sizes, depth.planes * voxel, silhouettes)
-    total, votes, hull, framed, hidden = fuse(evidence, shape, (depth.stride, mask_stride), _BAND)
+    lower: Float[np.ndarray, " 3"]
+    voxel: float
+    shape: tuple[int, ...]
 
+    @classmethod
+    def over(cls, lower: Float[np.ndarray, " 3"], upper: Float[np.ndarray, " 3"], nodes: int) -> "_Grid":
+        voxel = float((upper - lower).prod() / nodes) ** (1 / 3)
+        return cls(lower, voxel, tuple(int(size) for size in np.ceil((upper - lower) / voxel) + 1))
+
+    def points(self, chosen: Bool[np.ndarray, "x y z"]) -> Float[np.ndarray, "n 3"]:
+        return self.lower + self.voxel * np.argwhere(chosen)
+
+
+def _beyond_bounds(capture: Capture, grid: _Grid, like: Tensor) -> Float[Tensor, "x y z"]:
+    """How far each node is outside the unit sphere or behind the support, in voxels."""
     x, y, z = (
-        torch.from_numpy(axis * voxel + low).to(total)
-        for axis, low in zip(np.indices(shape, sparse=True), lower, strict=True)
+        torch.from_numpy(axis * grid.voxel + low).to(like)
+        for axis, low in zip(np.indices(grid.shape, sparse=True), grid.lower, strict=True)
     )
-    limit = ((x * x + y * y + z * z).sqrt() - 1) / voxel
+    beyond = (x * x + y * y + z * z).sqrt() - 1
     if capture.support is not None:
         a, b, c, d = capture.support.tolist()
-        limit = limit.maximum(-(a * x + b * y + c * z + d) / voxel)
-    limit = (limit.maximum(hull) / _BAND).clamp(-1, 1)
-    if capture.masks is None:
-        unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
-        if shell is not None:
-            behind = hidden / framed.clamp(min=len(capture) / 2) * unseen
-            leaning = _filling(capture, behind, (shell - lower) / voxel) * unseen
-        guess, trust = torch.where(framed < 2, 1.0, leaning.sign()), torch.where(framed < 2, 1.0, leaning.abs())
-    else:
-        guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.ones_like(limit)
-    values = fill_in(total + trust * guess, votes + trust).maximum(limit)
-    if not (values < 0).any():
-        raise InputError(
-            "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
-            "that the masks are white on the object, and that the object has some texture."
-        )
-    return main_pieces(values.cpu().numpy()), (votes > 1).cpu().numpy(), voxel
+        beyond = beyond.maximum(-(a * x + b * y + c * z + d))
+    return beyond / grid.voxel
+
+
+class _Fusion:
+    """What the depth maps and the trusted masks say about any grid."""
+
+    def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps, trusted: Bool[Tensor, " views"]) -> None:
+        self.capture, self.poses, self.planes = capture, poses, depth.planes
+        self.strides = depth.stride, max(1, depth.stride // 2)
+        self.silhouettes = _silhouettes(capture, self.strides[1]).to(depth.planes)
+        self.silhouettes.masked_fill_(~trusted[:, None, None], _INSIDE)
+
+    def _votes(self, grid: _Grid) -> Float[Tensor, "5 x y z"]:
+        lenses = np.column_stack([self.capture.cameras.sizes, self.capture.cameras.intrinsics[:, 0, 0]])
+        to_scene = np.block([[np.eye(3) * grid.voxel, grid.lower[:, None]], [np.zeros(3), 1]]) / grid.voxel
+        to_voxels, sizes = (torch.from_numpy(part).to(self.planes) for part in (to_scene, lenses))
+        evidence = Evidence(self.poses.projections @ to_voxels, sizes, self.planes * grid.voxel, self.silhouettes)
+        return fuse(evidence, grid.shape, self.strides, _BAND)
+
+    def solid(
+        self, grid: _Grid, shell: Float[np.ndarray, "n 3"] | None = None
+    ) -> tuple[Float[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"]]:
+        """Values that are negative inside the object, and where depth maps voted.
+
+        Without masks, what is unseen is filled as far as the `shell`: points just inside the seen surface.
+        """
+        capture, (total, votes, hull, framed, hidden) = self.capture, self._votes(grid)
+        limit = (_beyond_bounds(capture, grid, hull).maximum(hull) / _BAND).clamp(-1, 1)
+        if capture.masks is None:
+            unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
+            if shell is not None:
+                behind = hidden / framed.clamp(min=len(capture) / 2) * unseen
+                leaning = _filling(capture, behind, (shell - grid.lower) / grid.voxel) * unseen
+            guess, trust = torch.where(framed < 2, 1.0, leaning.sign()), torch.where(framed < 2, 1.0, leaning.abs())
+        else:
+            guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.ones_like(limit)
+        values = fill_in(total + trust * guess, votes + trust).maximum(limit)
+        if not (values < 0).any():
+            raise InputError(
+                "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
+                "that the masks are white on the object, and that the object has some texture."
+            )
+        return main_pieces(values.cpu().numpy()), (votes > 1).cpu().numpy()
+
+
+def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"]]:
+    """From a coarse pass over the bounds: a grid of about `nodes` that just holds the object, and its shell."""
+    lower, upper = np.full(3, -1.05), np.full(3, 1.05)
+    values, seen = fusion.solid(coarse := _Grid.over(lower, upper, _SURVEY_NODES))
+    solid = coarse.points(values < 0)
+    margin = _MARGIN * np.ptp(solid, axis=0).max() + 2 * coarse.voxel
+    fine = _Grid.over(np.maximum(solid.min(0) - margin, lower), np.minimum(solid.max(0) + margin, upper), nodes)
+    return fine, coarse.points((values < 0) & seen)
 
 
 @torch.no_grad()
@@ -117,13 +153,8 @@ def starting_surface(
     capture: Capture, poses: Poses, depth: DepthMaps, nodes: int, trusted: Bool[Tensor, " views"]
 ) -> Volume:
     """Only the `trusted` masks carve it."""
-    mask_stride = max(1, depth.stride // 2)
-    silhouettes = _silhouettes(capture, mask_stride).to(depth.planes).masked_fill_(~trusted[:, None, None], -1e4)
-    lower, upper = np.full(3, -1.05), np.full(3, 1.05)
-    values, seen, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, _SURVEY_NODES)
-    solid, shell = (lower + voxel * np.argwhere(inside) for inside in (values < 0, (values < 0) & seen))
-    margin = _MARGIN * np.ptp(solid, axis=0).max() + 2 * voxel
-    lower, upper = np.maximum(solid.min(0) - margin, lower), np.minimum(solid.max(0) + margin, upper)
-    values, _, voxel = _solid(capture, poses, depth, silhouettes, mask_stride, lower, upper, nodes, shell)
-    parts = (torch.from_numpy(redistance(values)), torch.from_numpy(lower), torch.tensor(voxel))
+    fusion = _Fusion(capture, poses, depth, trusted)
+    grid, shell = _survey(fusion, nodes)
+    values, _ = fusion.solid(grid, shell)
+    parts = (torch.from_numpy(redistance(values)), torch.from_numpy(grid.lower), torch.tensor(grid.voxel))
     return Volume(*(part.to(depth.planes) for part in parts))
