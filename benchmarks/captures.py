@@ -1,4 +1,4 @@
-"""The figures of docs/own-photos.md.
+"""The figures of docs/own-photos.md, and the accuracy of captures without cameras.
 
     python -m benchmarks.captures poses WORK CASE...      time and error of poses from photos alone
     python -m benchmarks.captures sheet WORK CASE...      the marker sheet's scale, from photos alone

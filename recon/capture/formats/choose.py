@@ -19,7 +19,7 @@ def _warn_of_other_photos(case: Path, photos: list[Path]) -> None:
     """Such as a second round in a folder of its own, beside those that are read."""
     used = {photo.parent for photo in photos}
     others = sorted({photo.parent.name for photo in photos_in_subfolders(case) if photo.parent not in used})
-    if others:
+    if others := [name for name in others if not name.startswith("images_")]:  # those are reduced copies
         log.warning("Skipped the images in %s. To use them, put them beside the others.", some_of(others))
 
 
