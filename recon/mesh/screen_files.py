@@ -1,6 +1,7 @@
 """GLB, and OBJ with its material and two textures."""
 
 import re
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -33,6 +34,8 @@ def write_glb(mesh: TexturedMesh, path: Path) -> None:
 def write_obj(mesh: TexturedMesh, path: Path) -> None:
     """Also writes NAME.mtl, NAME_colour.png and NAME_normal.png. Nothing is replaced until all four are written."""
     name = re.sub(r"[\s#]", "_", path.stem)  # OBJ has no way to quote a file's name
+    if name != path.stem:
+        name += f"_{zlib.crc32(path.stem.encode()):08x}"  # "a b.obj" must not replace the textures of "a_b.obj"
     library, colour, normal = (f"{name}{ending}" for ending in (".mtl", "_colour.png", "_normal.png"))
     text = export_obj(_with_material(mesh, SimpleMaterial(name="surface")), include_normals=True, mtl_name=library)
     material = f"newmtl surface\nKd 1 1 1\nKs 0 0 0\nmap_Kd {colour}\nnorm {normal}\nmap_Bump {normal}\n"

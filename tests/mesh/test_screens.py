@@ -108,7 +108,7 @@ def test_an_unseen_side_takes_the_colour_of_the_photos(dome, make_capture, tmp_p
 
 def test_an_obj_finds_its_texture(dome, capture, tmp_path):
     export(dome, capture, tmp_path / "my café.obj", replace(SETTINGS, grid_faces=10_000, texture_size=256))
-    names = {"my café.obj", "my_café.mtl", "my_café_colour.png", "my_café_normal.png"}
+    names = {"my café.obj", *(f"my_café_0e1f4f65{end}" for end in (".mtl", "_colour.png", "_normal.png"))}
     assert {path.name for path in tmp_path.iterdir()} == names
     mesh = trimesh.load_scene(tmp_path / "my café.obj").to_geometry()
     assert mesh.visual.material.image.size == (256, 256)
