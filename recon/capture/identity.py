@@ -37,5 +37,5 @@ def capture_fingerprint(capture: Capture) -> str:
     digest = hashlib.sha256(repr(capture.names).encode())
     for pixels in (capture.images, capture.masks):
         if pixels is not None:
-            digest.update(np.ascontiguousarray(pixels[:, ::4, ::4]).data)
+            digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()

@@ -7,20 +7,20 @@ from pathlib import Path
 from recon.capture.listing import entries, some_of
 from recon.errors import InputError
 
-_GLIMPSE = 16384  # bytes at each end of a file
 MARKER, PICTURE_NAME, FINDINGS_NAME = ".recon", "cameras.png", "placement.json"
 CACHE_NAMES = ("sparse", "frames", PICTURE_NAME, FINDINGS_NAME)  # all that loading a case writes
 
 
 def fingerprint(files: Iterable[Path], *details: object, named: bool = True) -> str:
-    """Unchanged by moving or copying the files, and by renaming them unless they are `named`."""
+    """Unchanged by moving or copying the files, and by renaming them unless they are `named`.
+
+    Runs store it, so with other details, or another digest, their poses and checkpoints would pass for stale.
+    """
     digest = hashlib.sha256(repr(details).encode())
     for path in files:
         try:
             with path.open("rb") as file:
-                head, size = file.read(_GLIMPSE), file.seek(0, 2)
-                file.seek(max(0, size - _GLIMPSE))
-                digest.update(repr((path.name * named, size)).encode() + head + file.read())
+                digest.update(repr(path.name * named).encode() + hashlib.file_digest(file, "sha256").digest())
         except OSError as error:
             raise InputError(
                 f"{path} cannot be read: {error.strerror}. Check that it is there, and its permissions."
