@@ -14,6 +14,7 @@ from recon.cli.modes import Figures, Job, mode_function
 from recon.errors import InputError
 from recon.experiment.cases import Experiment, case_name
 from recon.experiment.clock import Clock
+from recon.experiment.confs import DEFAULT_CONF
 from recon.experiment.machine import choose_device, use_threads, use_tinycudann
 from recon.experiment.settings import Request
 from recon.experiment.team import Team
@@ -52,7 +53,8 @@ def _request(flags: Namespace) -> Request:
     """With a folder for each case."""
     request = Request.of(flags.conf, flags.entries, flags.overrides)
     if flags.mode == "fit":  # armadillo.ply's fit must not displace the run on the case armadillo
-        folder = {"general.base_exp_dir": f"exp/CASE_NAME/fit/{Path(flags.conf).stem}"}
+        name = "default" if flags.conf == DEFAULT_CONF else Path(flags.conf).stem
+        folder = {"general.base_exp_dir": f"exp/CASE_NAME/fit/{name}"}
         request = replace(request, defaults={**request.defaults, **folder})
     if len(flags.case) == 1:
         return request

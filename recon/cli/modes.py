@@ -120,7 +120,7 @@ def _view(job: Job) -> Figures:
 def _fit(job: Job) -> Figures:
     from recon.experiment.fit import fit_run
 
-    summary = fit_run(job.experiment, job.device, job.flags.end_iter, job.clock)
+    summary = fit_run(job.experiment, job.device, job.clock)
     figures = {name: summary[name] for name in ("psnr", "ssim", "iou", "steps", "parameters") if summary.get(name)}
     shown = ", ".join(f"{name} {round(value, 4):,}" for name, value in figures.items())
     print(f"{job.experiment.folder.root}: {shown}, in {summary['seconds']['total']:.0f} s")

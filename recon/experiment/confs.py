@@ -29,7 +29,7 @@ def find_conf(name: str | Path) -> Path:
         if path.is_file():
             return path
     packaged = ", ".join(sorted(path.stem for path in PACKAGED.glob("*.conf")))
-    raise InputError(f"The conf {name} was not found. Give a file, or one of: {packaged}.")
+    raise InputError(f"The conf {name} was not found. Give a file, or one of: {packaged}, or fit/NAME to fit.")
 
 
 def _parse_file(filename: str, *_: Any, required: bool = True, **options: Any) -> Any:

@@ -31,12 +31,12 @@ def _check_sections(settings: Settings) -> None:
     log.warning("%s.", cause)
 
 
-def fit_run(experiment: Experiment, device: torch.device, steps: int | None, clock: Clock) -> dict[str, Any]:
+def fit_run(experiment: Experiment, device: torch.device, clock: Clock) -> dict[str, Any]:
     """The experiment's case is the input. An earlier run is set aside only once this one has its results."""
     source, folder, settings = Path(experiment.case).expanduser(), experiment.folder, experiment.settings
     _check_sections(settings)
     check_places(source, root := folder.root)
-    stop, seed, steps = StopRequest(), settings.train.seed, settings.train.end_iter if steps is None else steps
+    stop, seed, steps = StopRequest(), settings.train.seed, settings.train.end_iter
     with folder.claimed(), TemporaryDirectory(prefix=".fit.", dir=root) as scratch, on_stop_signals(stop):
         deadline = clock.after(1) - _EXIT_SECONDS
         summary = fit(source, settings.fit, scratch, device, steps=steps, seed=seed, deadline=deadline, stop=stop)

@@ -20,7 +20,7 @@ from recon.experiment.finish import finish, leave_unfinished
 from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
-from recon.experiment.settings import conf_text, differing
+from recon.experiment.settings import Settings, conf_text, differing
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
 from recon.files import write_bytes
 from recon.monitor.board import Board
@@ -50,7 +50,7 @@ def train(
 ) -> dict[str, Any]:
     """Leaves the results in the experiment's folder, and returns the summary."""
     experiment.check_places()
-    plan_encoder(experiment.settings.model.encoder)  # refuses a bad one before the photos are read
+    _check_method(experiment.settings)
     folder, stop = experiment.folder, StopRequest()
     with folder.claimed():
         summary = experiment.finished() if start == Start(resume=True) else None
@@ -67,6 +67,13 @@ def train(
     if summary["failure"]:
         raise ReconstructionError(f"{summary['failure']} See {folder.report}.")
     return summary
+
+
+def _check_method(settings: Settings) -> None:
+    """Before the photos are read. One conf may also serve `fit`, but one that changes only that is a mistake."""
+    plan_encoder(settings.model.encoder)
+    if (unused := differing(settings, Settings(), ("fit",))) and settings.model == Settings().model:
+        raise InputError(f"{unused[0]} is for --mode fit --input PATH. To reconstruct, set keys of model.encoder.")
 
 
 def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clock) -> Session:

@@ -36,6 +36,7 @@ import pytest
         ("--mode validate_image", "no usable checkpoint"),
         ("--mode interpolate_0_1", "no usable checkpoint"),
         ("--mode fit", "--input go together"),
+        ("--conf fit/sdf_hash_peps", "is for --mode fit"),
         ("--input photo.png", "--input go together"),
         ("--mode fit --conf pet_peps --input absent.png", "absent.png does not exist"),
         ("--mode fit --conf pet_peps --input .", "mixed with the input"),
