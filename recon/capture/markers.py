@@ -14,8 +14,9 @@ from recon.capture.photos import evenly, in_parallel
 from recon.capture.survey import Survey
 from recon.errors import InputError
 from recon.files import atomic_path
-from recon.geometry.epipolar import ray_directions, triangulate, unit
+from recon.geometry.epipolar import ray_directions, triangulate
 from recon.geometry.planes import Plane, fit_plane, heights
+from recon.geometry.vectors import unit
 
 log = logging.getLogger(__name__)
 PAGE_MM = (210, 279)  # fits both A4 and Letter

@@ -69,7 +69,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise too_large from error
     except _DAMAGE as error:
-        raise InputError(f"{path} is not a whole, readable image ({error}). Copy it again or replace it.") from error
+        raise InputError(f"{path} is not a whole, readable image ({error}). Copy or save it again.") from error
 
 
 def _tags(image: Image.Image) -> tuple[int, str, float | None]:

@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw
 from recon.capture.placement import Placement
 from recon.files import atomic_path
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Vectors, unit
 from recon.geometry.planes import heights, plane_axes
+from recon.geometry.vectors import Vectors, unit
 
 _SIDE = 1000  # of a panel, which is then halved to smooth its lines
 _OBJECT, _ROOM, _CAMERA, _BOUNDS, _SUPPORT = "#d9480f", "#9aa0a6", "#1864ab", "#2b8a3e", "#862e9c"

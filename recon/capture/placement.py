@@ -15,8 +15,8 @@ from recon.capture.views import Calibration
 from recon.errors import InputError
 from recon.geometry.bounds import Sphere, focus
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Vectors, unit
 from recon.geometry.planes import Plane, fit_plane, heights
+from recon.geometry.vectors import Vectors, unit
 
 log = logging.getLogger(__name__)
 _MARGIN = 1.4  # sparse points miss thin and plain parts

@@ -13,7 +13,8 @@ from recon.capture.masks import Masks
 from recon.capture.photos import in_parallel
 from recon.capture.views import View
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Pixels, Vectors, epipolar_angles, ray_directions, triangulate, unit
+from recon.geometry.epipolar import Pixels, epipolar_angles, ray_directions, triangulate
+from recon.geometry.vectors import Vectors, unit
 
 _LEAST_FIRMNESS = 2 * np.radians(4 / 2) ** 2  # that of two rays 4 degrees apart
 

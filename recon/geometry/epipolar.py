@@ -4,9 +4,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from recon.geometry.cameras import Cameras
-from recon.geometry.vectors import unit
+from recon.geometry.vectors import Vectors, unit
 
-Vectors = Float[np.ndarray, "n 3"]
 Pixels = Float[np.ndarray, "n 2"]
 
 

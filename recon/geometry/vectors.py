@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 Points = Float[np.ndarray, "points 3"]
+Vectors = Float[np.ndarray, "n 3"]
 
 
 def unit(vectors: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:

@@ -104,11 +104,8 @@ def _fill_factors(plan: PackedPlan, pattern: int, work: _Scratch, slopes: bool, 
         work.offsets[lane] = plan.factors[pattern, lane] * _PAIR
     for point in range(_BLOCK):
         for side in range(1 + slopes):
-            store(
-                work.factors,
-                (2 * point + side) * width,
-                pick(work.basis, side * _BLOCK + point, work.offsets, 0, lanes),
-            )
+            factors = pick(work.basis, side * _BLOCK + point, work.offsets, lanes)
+            store(work.factors, (2 * point + side) * width, factors)
 
 
 @routine

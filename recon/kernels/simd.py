@@ -152,20 +152,19 @@ def accumulate(typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def pick(typing: Any, array: Any, start: Any, offsets: Any, first: Any, lanes: Any) -> Any:
-    """array.flat[start + offsets.flat[first : first + len(lanes)]], with int64 offsets."""
+def pick(typing: Any, array: Any, start: Any, offsets: Any, lanes: Any) -> Any:
+    """array.flat[start + offsets.flat[: len(lanes)]], with int64 offsets."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = []
         for lane in range(len(lanes)):
-            at = builder.add(args[3], args[3].type(lane))
-            offset = builder.load(_address(context, builder, offsets, args[2], at, ir.IntType(64)))
+            offset = builder.load(_address(context, builder, offsets, args[2], args[1].type(lane), ir.IntType(64)))
             values.append(
                 builder.load(_address(context, builder, array, args[0], builder.add(args[1], offset), _FLOAT))
             )
         return _pack(builder, values)
 
-    return Vector(len(lanes))(array, types.intp, offsets, types.intp, lanes), emit
+    return Vector(len(lanes))(array, types.intp, offsets, lanes), emit
 
 
 @intrinsic

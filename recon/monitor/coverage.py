@@ -8,10 +8,11 @@ from jaxtyping import Bool, Float, UInt8
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
+from recon.geometry.vectors import unit
 from recon.mesh.march import Faces
 from recon.mesh.placement import Placement, place
 from recon.mesh.ply import vertex_colours
-from recon.mesh.triangles import unit, vertex_normals
+from recon.mesh.triangles import vertex_normals
 
 _UNDERSIDE_SHARE = 0.03  # of the object's height
 
