@@ -122,7 +122,7 @@ class Bench:
         print_table(("Scene", *_SURFACE), rows)
 
     def poses(self) -> None:
-        disturbed = str(_disturbed(find_case("armadillo"), self.runs / "disturbed_case"))
+        disturbed = str(_disturbed(find_case("armadillo"), self.runs / "cases" / "disturbed"))
         off = "--set=train.refine_poses=false"
         variants = {"exact": ["armadillo"], "exact, not refined": ["armadillo", off]}
         variants |= {"disturbed": [disturbed], "disturbed, not refined": [disturbed, off]}
