@@ -15,12 +15,15 @@ from numpy import float32, ndarray
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.compile import cuda, kernel, routine, thread
 from recon.kernels.launch import Scalar, boxed, has_kernels, launch
 
 # Steps are capped because distances far from the surface may be out of date.
 _STRIDE, _SHORTEST, _LONGEST = float32(0.9), float32(0.6), float32(12)
 _INFINITY, _HALF, _TINY = float32(math.inf), float32(0.5), float32(1e-12)
+_BLOCK = 128
+# A ray's state: how far it is and the distance there, both also one and two steps before, and where it leaves the grid.
+_T, _S, _T1, _S1, _T2, _S2, _END, _STATE = range(8)
 
 
 def march_twin(
@@ -71,44 +74,84 @@ def _trilinear(grid: ndarray, x: Any, y: Any, z: Any) -> Any:
 
 
 @routine
-def _march_ray(grid: ndarray, origins: ndarray, directions: ndarray, depth: Any, out: ndarray, ray: int) -> None:
+def _enter(grid: ndarray, origins: ndarray, directions: ndarray, ray: int) -> tuple[Any, Any]:
+    """Where the ray enters the grid, and where it leaves."""
     t, end = float32(0), _INFINITY
     for axis in range(3):
         heading = directions[ray, axis] if abs(directions[ray, axis]) > _TINY else _TINY
         low, high = -origins[ray, axis] / heading, (float32(grid.shape[axis] - 1) - origins[ray, axis]) / heading
         t, end = max(t, min(low, high)), min(end, max(low, high))
-    x, y, z = origins[ray, 0], origins[ray, 1], origins[ray, 2]
-    dx, dy, dz = directions[ray, 0], directions[ray, 1], directions[ray, 2]
-    hit = slope = crossing = nearest = lowest = s1 = s2 = _INFINITY
-    t1 = t2 = t
+    return t, end
+
+
+@routine
+def _advance(state: ndarray, own: Any, depth: Any, out: ndarray, ray: Any) -> bool:
+    """Takes in the distance just read, and says whether the ray goes on. Until a hit, `out` has the last crossing."""
+    t, t1, t2 = state[own, _T], state[own, _T1], state[own, _T2]
+    s, s1, s2 = state[own, _S], state[own, _S1], state[own, _S2]
+    if s < 0 and s1 >= 0:
+        slope = out[ray, 1] = float32(-1) if s1 == _INFINITY else (s - s1) / (t - t1)
+        out[ray, 0] = t if s1 == _INFINITY else t - s / slope
+    if s < -depth:
+        return False
+    if (s > s1) & (s1 <= s2) & (s2 < _INFINITY) & (s1 < out[ray, 3]):
+        rise, fall = (s - s1) / (t - t1), (s1 - s2) / (t1 - t2)
+        out[ray, 2], out[ray, 3] = _HALF * (t2 + t1 + (t - t2) * fall / (fall - rise)), s1
+    state[own, _T2], state[own, _S2], state[own, _T1], state[own, _S1] = t1, s1, t, s
+    state[own, _T] = t + min(max(s * _STRIDE, _SHORTEST), _LONGEST)
+    return state[own, _T] < state[own, _END]
+
+
+@routine
+def _conclude(out: ndarray, ray: int, is_deep: bool) -> None:
+    """A crossing is a hit only if the ray got deep enough, and a pass counts only before the hit."""
+    if not is_deep:
+        out[ray, 0] = out[ray, 1] = _INFINITY
+    if not out[ray, 2] < out[ray, 0]:
+        out[ray, 2] = out[ray, 3] = _INFINITY
+
+
+@routine
+def _march_block(grid: ndarray, rays: Any, depth: Any, out: ndarray, first: int, state: ndarray, live: ndarray) -> None:
+    """The rays step in turn. A step waits for the one before, so a ray alone would leave the processor mostly idle."""
+    (origins, directions), count, going = rays, min(len(live), len(out) - first), 0
+    for place in range(count):
+        t, state[place, _END] = _enter(grid, origins, directions, first + place)
+        state[place, _T] = state[place, _T1] = state[place, _T2] = t
+        state[place, _S] = state[place, _S1] = state[place, _S2] = _INFINITY
+        for column in range(4):
+            out[first + place, column] = _INFINITY
+        live[going] = place
+        going += t < state[place, _END]
     for _ in range(4 * (grid.shape[0] + grid.shape[1] + grid.shape[2])):
-        if not t < end:
+        for place in range(going):
+            own = np.uintp(live[place])
+            t, ray = state[own, _T], np.uintp(first) + own
+            x, y = origins[ray, 0] + t * directions[ray, 0], origins[ray, 1] + t * directions[ray, 1]
+            state[own, _S] = _trilinear(grid, x, y, origins[ray, 2] + t * directions[ray, 2])
+        kept = 0
+        for place in range(going):
+            own = np.uintp(live[place])
+            live[np.uintp(kept)] = own
+            kept += _advance(state, own, depth, out, np.uintp(first) + own)
+        going = kept
+        if not going:
             break
-        s = _trilinear(grid, x + t * dx, y + t * dy, z + t * dz)
-        if s < 0 and s1 >= 0:
-            slope = float32(-1) if s1 == _INFINITY else (s - s1) / (t - t1)
-            crossing = t if s1 == _INFINITY else t - s / slope
-        if s < -depth:
-            hit = crossing
-            break
-        if s > s1 and s1 <= s2 and s2 < _INFINITY and s1 < lowest:
-            rise, fall = (s - s1) / (t - t1), (s1 - s2) / (t1 - t2)
-            nearest, lowest = _HALF * (t2 + t1 + (t - t2) * fall / (fall - rise)), s1
-        t2, s2, t1, s1 = t1, s1, t, s
-        t += min(max(s * _STRIDE, _SHORTEST), _LONGEST)
-    out[ray, 0], out[ray, 1] = hit, slope if hit < _INFINITY else _INFINITY
-    out[ray, 2], out[ray, 3] = (nearest, lowest) if nearest < hit else (_INFINITY, _INFINITY)
+    for place in range(count):
+        _conclude(out, first + place, state[place, _S] < -depth)
 
 
 @kernel
-def _march(grid: ndarray, origins: ndarray, directions: ndarray, depth: ndarray, out: ndarray) -> None:
-    for ray in prange(len(origins)):
-        _march_ray(grid, origins, directions, depth[0], out, np.intp(ray))
+def _march(grid: ndarray, rays: Any, depth: ndarray, out: ndarray) -> None:
+    for block in prange((len(out) + _BLOCK - 1) // _BLOCK):
+        state, live = np.empty((_BLOCK, _STATE), float32), np.empty(_BLOCK, np.int32)
+        _march_block(grid, rays, depth[0], out, np.intp(block) * _BLOCK, state, live)
 
 
-def _march_thread(grid: ndarray, origins: ndarray, directions: ndarray, depth: ndarray, out: ndarray) -> None:
-    if thread() < len(origins):
-        _march_ray(grid, origins, directions, depth[0], out, thread())
+def _march_thread(grid: ndarray, rays: Any, depth: ndarray, out: ndarray) -> None:
+    state, live = cuda.local.array((1, _STATE), float32), cuda.local.array(1, np.int32)
+    if thread() < len(out):
+        _march_block(grid, rays, depth[0], out, thread(), state, live)
 
 
 def march(
@@ -117,5 +160,5 @@ def march(
     if not has_kernels(device := origins.device):
         return march_twin(grid, origins, directions, depth)
     out = origins.new_empty(len(origins), 4)
-    launch(_march, _march_thread, len(origins), device, grid, origins, directions, boxed(depth, device), out)
+    launch(_march, _march_thread, len(origins), device, grid, (origins, directions), boxed(depth, device), out)
     return out
