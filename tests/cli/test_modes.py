@@ -118,7 +118,7 @@ def test_view_shows_the_result_with_its_cameras(tiny, trained, monkeypatch):
 def test_fit_learns_an_image_and_keeps_the_earlier_fit(command, tiny_case, tmp_path):
     flags = ["--mode", "fit", "--input", tiny_case / "image" / "000.png", "--set", "fit.batch_size=512"]
     assert command(*flags, "--end_iter", 2).status == command(*flags, "--end_iter", 150).status == 0
-    root = tmp_path / "exp" / "000" / "fit" / "pet_peps"
+    root = tmp_path / "exp" / "000" / "fit" / "default"
     earlier, later = (json.loads((folder / "summary.json").read_text()) for folder in (root / "earlier" / "1", root))
     assert (earlier["steps"], later["steps"]) == (2, 150) and later["psnr"] > earlier["psnr"] + 3
     assert (root / "decoded.png").is_file() and (root / "earlier" / "1" / "model.pth").is_file()

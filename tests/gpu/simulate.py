@@ -52,7 +52,7 @@ WORDS = {
     simd.accumulate: _accumulate,
     simd.item: _item,
     simd.floats_at: TABLES.get,
-    simd.pick: lambda array, start, offsets, at, lanes: _gathered(array, start + _cells(offsets, at, len(lanes))),
+    simd.pick: lambda array, start, offsets, lanes: _gathered(array, start + _cells(offsets, 0, len(lanes))),
     simd.pixel_pairs: lambda pixels, start, offsets: [_gathered(pixels, start + offsets + side) for side in (0, 1)],
     simd.total: lambda vector: np.asarray(vector).sum(),
     simd.clamp: lambda vector, low, high: np.fmin(np.fmax(vector, low), high),
