@@ -5,11 +5,14 @@ python -m benchmarks.reconstruction [TABLE ...] [--runs exp/benchmarks] [--threa
 
 import argparse
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -56,7 +59,12 @@ class Bench:
         def rows() -> Rows:
             for case in ("dtu_scan24", "dtu_scan65", "armadillo", "armadillo --no_masks", "plain_skull", "demo"):
                 name, *flags = case.split()
-                run = self.run(name, "no_masks" if flags else "pet_peps", *flags)
+                # The demo is a user's first run, so its kernels are not compiled yet.
+                with (
+                    TemporaryDirectory() as cache,
+                    patch.dict(os.environ, {"NUMBA_CACHE_DIR": cache} if name == "demo" else {}),
+                ):
+                    run = self.run(name, "no_masks" if flags else "pet_peps", *flags)
                 cost, seconds = run.cost, run.summary["seconds"]
                 times = f"{cost.seconds:.0f}", f"{cost.cpu_seconds:.0f}", f"{seconds['start']:.0f}"
                 speed = f"{round(run.summary['rays'] / seconds['train'], -3):,.0f}"
