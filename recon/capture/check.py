@@ -14,8 +14,9 @@ from recon.capture.survey import Survey
 from recon.capture.views import Calibration
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Pixels, Vectors, epipolar_angles, meet_ahead, ray_directions
+from recon.geometry.epipolar import Pixels, epipolar_angles, meet_ahead, ray_directions
 from recon.geometry.lens import roll
+from recon.geometry.vectors import Vectors
 
 log = logging.getLogger(__name__)
 _FEWEST_MATCHES, _MOST_MATCHES, _FEWEST_WITNESSES = 20, 80, 4

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float
 from recon.capture.survey import Cloud, Survey
 from recon.geometry.bounds import Sphere, clusters, framed, thinned
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Vectors
+from recon.geometry.vectors import Vectors
 
 # Lengths are shares of the cameras' distance from the object.
 _SPACING, _REACH = 0.006, 0.035

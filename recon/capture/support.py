@@ -9,8 +9,8 @@ from scipy.spatial import ConvexHull
 
 from recon.capture.subject import Surroundings
 from recon.geometry.bounds import Sphere, framed
-from recon.geometry.epipolar import Vectors
 from recon.geometry.planes import Plane, heights, largest_plane, plane_axes, refine_plane
+from recon.geometry.vectors import Vectors
 
 _TOLERANCE = 0.005  # of the cameras' distance
 _MOST_PLANES, _FEWEST_POINTS = 12, 15

@@ -9,7 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from recon.geometry.cameras import Cameras
-from recon.geometry.epipolar import Vectors, ray_directions, triangulate
+from recon.geometry.epipolar import ray_directions, triangulate
+from recon.geometry.vectors import Vectors
 
 
 @dataclass(frozen=True)

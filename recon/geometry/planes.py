@@ -3,8 +3,7 @@
 import numpy as np
 from jaxtyping import Float
 
-from recon.geometry.epipolar import Vectors
-from recon.geometry.vectors import unit
+from recon.geometry.vectors import Vectors, unit
 
 Plane = Float[np.ndarray, " 4"]
 _TRIALS, _MOST_VOTERS = 600, 3000
