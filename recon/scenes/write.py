@@ -1,22 +1,29 @@
 """Writing a scene as a case in the NeuS layout."""
 
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
 from recon.errors import InputError
 from recon.geometry.bounds import Sphere
-from recon.scenes.photos import take_photos
+from recon.geometry.cameras import Cameras
+from recon.scenes.photos import Photo, take_photos
 from recon.scenes.rig import bounding_sphere, in_object_frame, plan_photos
 from recon.scenes.scene import Scene
-from recon.scenes.surface import object_surface
+from recon.scenes.surface import Surface, object_surface
 
 _VIEWS_TO_BE_SEEN = 3
 
+Photographer = Callable[[Scene, Surface, Cameras, Float[np.ndarray, "views 4 4"]], Iterator[Photo]]
 
-def write_scene(scene: Scene, folder: str | Path) -> None:
+
+def write_scene(
+    scene: Scene, folder: str | Path, photographer: Photographer = take_photos, suffix: str = ".png"
+) -> None:
     """Writes image/, mask/, cameras_sphere.npz and truth.npz into a new folder, which appears only once complete."""
     folder = Path(folder).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -24,7 +31,7 @@ def write_scene(scene: Scene, folder: str | Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", suffix=".partial", dir=folder.parent) as temporary:
         case = Path(temporary) / "case"
-        _write_case(scene, case)
+        _write_case(scene, case, photographer, suffix)
         if folder.exists() and not any(folder.iterdir()):
             folder.rmdir()
         # Another run may have finished the same scene in the meantime.
@@ -32,13 +39,13 @@ def write_scene(scene: Scene, folder: str | Path) -> None:
             case.rename(folder)
 
 
-def _write_case(scene: Scene, folder: Path) -> None:
+def _write_case(scene: Scene, folder: Path, photographer: Photographer, suffix: str) -> None:
     subject = object_surface(scene)
     cameras, poses = plan_photos(scene, subject.vertices)
     sightings = np.zeros(len(subject.vertices), int)
-    for view, photo in enumerate(take_photos(scene, subject, cameras, poses)):
-        _write_png(folder / "image" / f"{view:03d}.png", cv2.cvtColor(photo.image, cv2.COLOR_RGB2BGR))
-        _write_png(folder / "mask" / f"{view:03d}.png", photo.mask)
+    for view, photo in enumerate(photographer(scene, subject, cameras, poses)):
+        _write_image(folder / "image" / f"{view:03d}{suffix}", cv2.cvtColor(photo.image, cv2.COLOR_RGB2BGR))
+        _write_image(folder / "mask" / f"{view:03d}.png", photo.mask)
         sightings += photo.sees
     np.savez(
         folder / "truth.npz",
@@ -55,7 +62,7 @@ def _write_case(scene: Scene, folder: Path) -> None:
     np.savez(folder / "cameras_sphere.npz", **matrices)
 
 
-def _write_png(path: Path, pixels: np.ndarray) -> None:
+def _write_image(path: Path, pixels: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # cv2.imwrite cannot open every Unicode path on Windows.
-    path.write_bytes(cv2.imencode(".png", pixels)[1].tobytes())
+    path.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())
