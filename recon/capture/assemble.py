@@ -51,6 +51,7 @@ def assemble(calibration: Calibration, masks: Masks, placement: Placement, setti
         support,
         placement.up @ turn,
         placement.millimetres_per_unit,
+        settings,
     )
     return capture if silhouettes is None else _without_empty_masks(capture, calibration.source)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from recon.capture.settings import CaptureSettings
 from recon.geometry.cameras import Cameras
 
 
@@ -25,6 +26,7 @@ class Capture:
     support: Float[np.ndarray, " 4"] | None = None
     up: Float[np.ndarray, " 3"] | None = None  # a unit vector in the unit sphere's frame
     millimetres_per_unit: float | None = None  # of the world frame, where its units are known
+    settings: CaptureSettings | None = None  # that it was loaded with
 
     def __len__(self) -> int:
         return len(self.names)

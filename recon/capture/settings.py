@@ -40,6 +40,7 @@ class CaptureSettings:
                 raise InputError(f"dataset.{name} is {value}. Give a number above 0.")
         counts = FEWEST_PHOTOS, MOST_PHOTOS
         require_ranges(self, "dataset", max_posed_photos=counts, video_frames=counts)
+        require_ranges(self, "dataset", photo_megapixels=(0.001, math.inf), total_megapixels=(0.01, math.inf))
         for name, length in (("sphere", 4), ("support", 4), ("up", 3)):
             vector = getattr(self, name)
             if vector is None:

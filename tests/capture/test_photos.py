@@ -111,7 +111,9 @@ def test_reduced_photos_keep_within_the_total_and_their_cameras_follow(scene, lo
     assert middle(capture) == pytest.approx(middle(loaded), abs=0.05 / loaded.cameras.intrinsics[2, 0, 0])
 
 
-@pytest.mark.parametrize("wrong", [{"sphere": (0, 0, 0, -1)}, {"up": (0, 0, 0)}, {"sphere_scale": float("nan")}])
+@pytest.mark.parametrize(
+    "wrong", [{"sphere": (0, 0, 0, -1)}, {"up": (0, 0, 0)}, {"sphere_scale": float("nan")}, {"total_megapixels": 1e-9}]
+)
 def test_senseless_settings_are_refused(wrong):
     with pytest.raises(InputError, match=f"dataset.{next(iter(wrong))}"):
         CaptureSettings(**wrong)
