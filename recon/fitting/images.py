@@ -15,6 +15,7 @@ from jaxtyping import Float, Int, UInt8
 from PIL import Image
 from torch import Tensor
 
+from recon.capture.deep import read_samples
 from recon.capture.listing import IMAGE_SUFFIXES, entries
 from recon.capture.photos import Photo, Size, inspect_photo, read_pixels, same_shape
 from recon.errors import InputError
@@ -68,13 +69,11 @@ def _common_size(photos: list[Photo]) -> Size:
 
 def _read_map(photo: Photo, size: Size) -> UInt8[np.ndarray, "height width channels"]:
     """Grey takes one channel, and alpha one more unless it is opaque."""
-    pixels = read_pixels(photo, size, "RGB")
-    with Image.open(photo.path) as image:
-        # Pillow gives a PGM's 16 bits the mode of a TIFF's signed or 32-bit integers.
-        if image.mode == "F" or (image.mode, image.format) == ("I", "TIFF"):
-            raise InputError(
-                f"{photo.path} holds floats, or signed or 32-bit integers, whose range is unknown. Save it as a PNG."
-            )
+    pixels = read_pixels(photo, size, "RGB", is_data=True)
+    if photo.is_deep and read_samples(photo.path).dtype != np.uint16:
+        raise InputError(
+            f"{photo.path} holds floats, or signed or 32-bit integers, whose range is unknown. Save it as a PNG."
+        )
     if (pixels == pixels[..., :1]).all():
         pixels = pixels[..., :1]
     if photo.has_alpha and (alpha := read_pixels(photo, size, "A")).min() < 255:

@@ -84,7 +84,7 @@ def fit(
     save_model(model, path := folder / "model.pth")
     # The scores are those of the file, whose tables are rounded.
     summary = signal.finish(load_model(path, device), folder) | {
-        "input": str(source),
+        "input": source.resolve().name,
         "steps": taken,
         "cut_short": stopped,
         "samples": taken * settings.batch_size,
