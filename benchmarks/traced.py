@@ -38,6 +38,7 @@ class Setting:
     light_map: str
     table: tuple[Vector, Vector, Vector]  # its dark and light colour, and the size of its grain along each axis
     clutter: tuple[Shape, ...] = ()
+    brightness: float = 0.18  # the first photo's mean, which is higher where it faces the light
 
 
 _PINE = ((0.30, 0.17, 0.07), (0.58, 0.42, 0.22), (9, 0.9, 0.9))
@@ -45,7 +46,7 @@ _GRANITE = ((0.08, 0.08, 0.085), (0.42, 0.40, 0.37), (1.3, 1.3, 1.3))
 _SLATE = ((0.04, 0.06, 0.07), (0.22, 0.27, 0.28), (1.2, 3, 1.2))
 SETTINGS = {
     "dark_bowl": Setting(BOWL, {"roughness": 0.15}, "interior", _PINE),
-    "red_teapot": Setting(TEAPOT, {"roughness": 0.3}, "courtyard", _GRANITE, CLUTTER),
+    "red_teapot": Setting(TEAPOT, {"roughness": 0.3}, "courtyard", _GRANITE, CLUTTER, 0.8),
     "brass_knot": Setting(KNOT, {"roughness": 0.12, "metallic": 1.0}, "city", _SLATE),
 }
 
@@ -92,7 +93,7 @@ def _sensor(camera: Cameras) -> "mi.Sensor":
 def trace_photos(
     setting: Setting, scene: Scene, subject: Surface, cameras: Cameras, poses: Float[np.ndarray, "views 4 4"]
 ) -> Iterator[Photo]:
-    """The photos of a still object, exposed so that the first one's mean is a middle grey."""
+    """The photos of a still object."""
     clutter = [object_surface(replace(scene, shape=shape, resolution=96)) for shape in setting.clutter]
     room = mi.load_dict(
         {
@@ -121,7 +122,7 @@ def trace_photos(
             colour, albedo.clip(0, 1), normal, hdr=True, quality=mitsuba_oidn.Quality.Balanced
         )
         if view == 0:
-            gain = 0.18 / np.minimum(linear, np.percentile(linear, 90)).mean()
+            gain = setting.brightness / np.minimum(linear, np.percentile(linear, 90)).mean()
         finer = camera.resized(3)
         raster = rasterise(finer, world.vertices, world.faces)
         yield labelled(develop(gain * linear, scene, random), finer, raster, subject)
