@@ -75,7 +75,7 @@ def decode(video: Path) -> Generator[VideoFrame, None, None]:
     import av
 
     with _opened(video) as (container, stream):
-        stream.thread_type, stream.thread_count = "AUTO", thread_count()
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", thread_count()
         aspect, whole, damaged = float(stream.sample_aspect_ratio or 1), 0, 0
         for packet in container.demux(stream):
             try:

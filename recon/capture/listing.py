@@ -5,14 +5,16 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
 from recon.capture.settings import FEWEST_PHOTOS, MOST_PHOTOS
+from recon.capture.strays import textures_among, without_masks
 from recon.errors import InputError
 
-IMAGE_SUFFIXES = {f".{kind}" for kind in "jpg jpeg jfif png tif tiff bmp webp heic heif hif ppm pgm".split()}  # noqa: SIM905
+_IMAGE_KINDS = "jpg jpeg jpe jfif png tif tiff bmp webp heic heif hif avif jp2 ppm pgm pnm"
+IMAGE_SUFFIXES = {f".{kind}" for kind in _IMAGE_KINDS.split()}
 MASK_FOLDERS = ("mask", "masks")
 _PHOTO_FOLDERS = ("image", "images", "rgb", "photos", "input", ".", "images_2", "images_4", "images_8")
-_MASK_NAME = re.compile(r"(^|[._ -])mask([._ -]|$)|\.(jpe?g|png|tiff?|heic)$")
 
 
 def folded(name: str) -> str:
@@ -42,16 +44,17 @@ def child(folder: Path, *names: str) -> Path | None:
 
 
 def images_in(folder: Path | None) -> list[Path]:
-    return [path for path in entries(folder) if path.suffix.lower() in IMAGE_SUFFIXES and not path.is_dir()]
+    textures = textures_among(held := entries(folder))
+    return [path for path in held if path.suffix.lower() in IMAGE_SUFFIXES and not (path in textures or path.is_dir())]
 
 
-def _photos_in(folder: Path | None) -> list[Path]:
+def photos_in(folder: Path | None) -> list[Path]:
     images = images_in(folder)
-    return [path for path in images if not _MASK_NAME.search(folded(path.stem))] or images
+    return without_masks(images) or images
 
 
 def photos_in_subfolders(folder: Path | None) -> list[Path]:
-    return [photo for inner in entries(folder) if folded(inner.name) not in MASK_FOLDERS for photo in _photos_in(inner)]
+    return [photo for inner in entries(folder) if folded(inner.name) not in MASK_FOLDERS for photo in photos_in(inner)]
 
 
 def list_photos(case: Path) -> list[Path]:
@@ -61,7 +64,7 @@ def list_photos(case: Path) -> list[Path]:
     """
     few: list[Path] = []
     for name in _PHOTO_FOLDERS:
-        photos = _photos_in(folder := child(case, name))
+        photos = photos_in(folder := child(case, name))
         if name != "." and not photos:
             photos = photos_in_subfolders(folder)
         if len(photos) >= FEWEST_PHOTOS:
@@ -101,6 +104,11 @@ def some_of(names: Iterable[object]) -> str:
     return ", ".join(listed[:3]) + (f" and {len(listed) - 3} more" if len(listed) > 3 else "")
 
 
+def _loosely(name: str) -> str:
+    """Tools replace or escape the spaces and brackets of a name. No file's own name holds a slash."""
+    return "/" + "/".join(re.findall(r"[^\W_]+", folded(unquote(name))))
+
+
 class ImageFinder:
     """Finds the images that a camera file names, perhaps on another system or before they were moved or converted."""
 
@@ -121,6 +129,7 @@ class ImageFinder:
         for index, part in enumerate(parts):
             held = self._listing(place)
             spellings = [part, folded(part)] + [folded(Path(part).stem)] * (index == len(parts) - 1)
+            spellings += [_loosely(spelling) for spelling in spellings]
             found = next((held[spelling] for spelling in spellings if spelling in held), None)
             if found is None:
                 return None
@@ -132,5 +141,9 @@ class ImageFinder:
             held = entries(folder)
             stems = {folded(path.stem): path for path in held if path.suffix.lower() in IMAGE_SUFFIXES}
             names = {spelling: path for path in held for spelling in (folded(path.name), path.name)}
-            self._listings[folder] = stems | names | {"..": folder / ".."}
+            alike: dict[str, set[Path]] = {}
+            for spelling, path in (stems | names).items():
+                alike.setdefault(_loosely(spelling), set()).add(path)
+            loose = {spelling: paths.pop() for spelling, paths in alike.items() if len(paths) == 1}
+            self._listings[folder] = loose | stems | names | {"..": folder / ".."}
         return self._listings[folder]

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from jaxtyping import Float
 
 from recon.capture.listing import check_count, natural_key, some_of
 from recon.capture.photos import Photo, Size, inspect_photo, same_shape
+from recon.capture.strays import without_maps
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
 from recon.geometry.lens import Distortion, Matrix, resizing, roll, turning
@@ -95,12 +96,18 @@ def pair_by_name(
     """The views of the cameras whose photos exist. `photos` are all that the case holds."""
     check_count(len(cameras), source)
     paths = [find(name) for name, _ in cameras]
-    missing = [name for (name, _), path in zip(cameras, paths, strict=True) if path is None]
-    found = {path: camera for (_, camera), path in zip(cameras, paths, strict=True) if path}
+    # Of several cameras that lead to one photo, it belongs to the last that spells its name exactly.
+    claims = [(path.name == PureWindowsPath(cameras[at][0]).name, at, path) for at, path in enumerate(paths) if path]
+    owners = {path: at for _, at, path in sorted(claims)}
+    found = {path: cameras[at][1] for path, at in owners.items()}
+    missing = [name for at, (name, _) in enumerate(cameras) if (path := paths[at]) is None or owners[path] != at]
     if not found:
-        raise InputError(f"{source} names {some_of(missing)}, but none is there. Put the photos in images/ beside it.")
+        remedy = "Put the photos in images/ beside it."
+        if photos:
+            remedy = f"The photos are named {some_of(path.name for path in photos)}: make the names agree."
+        raise InputError(f"{source} names {some_of(missing)}, but none is there. {remedy}")
     folders = {path.parent for path in found}
-    unposed = [path.name for path in photos if path.parent in folders and path not in found]
+    unposed = [path.name for path in without_maps(photos) if path.parent in folders and path not in found]
     skipped = [
         f"{len(names)} {what} ({some_of(names)})"
         for names, what in ((missing, "cameras without a photo"), (unposed, "photos without a pose"))
@@ -113,7 +120,7 @@ def pair_by_name(
 
 
 def pair_by_order(source: Path, cameras: Sequence[StatedCamera], photos: list[Path]) -> Calibration:
-    if len(photos) != len(cameras):
+    if len(photos := without_maps(photos)) != len(cameras):
         raise InputError(
             f"{source} has {len(cameras)} cameras, but {photos[0].parent if photos else source.parent} has "
             f"{len(photos)} photos. They pair by order, so add what is missing or remove what is extra."

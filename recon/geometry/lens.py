@@ -1,5 +1,6 @@
 """Lens distortion, and how intrinsics follow a photo that is resized or turned."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from jaxtyping import Float
 
 Matrix = Float[np.ndarray, "3 3"]
 Plane = Float[np.ndarray, "points 2"]  # x / z and y / z
+POLYNOMIAL = "POLYNOMIAL"  # k1 to k4 for r² to r⁸, then p1 and p2: nerfstudio's model, which COLMAP lacks
 
 
 def pinhole(focal_x: float, focal_y: float, centre_x: float, centre_y: float) -> Matrix:
@@ -35,7 +37,7 @@ def turning(size: tuple[int, int], turns: int) -> Matrix:
 
 @dataclass(frozen=True)
 class Distortion:
-    """One of COLMAP's camera models, without its focal length and principal point."""
+    """One of COLMAP's camera models, or POLYNOMIAL, without its focal length and principal point."""
 
     model: str
     coefficients: tuple[float, ...]
@@ -43,9 +45,14 @@ class Distortion:
 
     def apply(self, ideal: Plane) -> Plane:
         turn = roll(self.turns)[:2, :2]
+        if self.model == POLYNOMIAL:
+            return _polynomial(ideal @ turn, self.coefficients) @ turn.T
         return self._camera().img_from_cam(np.column_stack([ideal @ turn, np.ones(len(ideal))])) @ turn.T
 
     def remove(self, seen: Plane) -> Plane:
+        """NaN where no direction is seen at a place."""
+        if self.model == POLYNOMIAL:
+            return _inverse(self.apply, seen)
         turn = roll(self.turns)[:2, :2]
         return self._camera().cam_from_img(seen @ turn) @ turn.T
 
@@ -55,3 +62,18 @@ class Distortion:
         camera = pycolmap.Camera.create_from_model_name(1, self.model, 1.0, 0, 0)
         camera.params = [*camera.params[: len(camera.params) - len(self.coefficients)], *self.coefficients]
         return camera
+
+
+def _polynomial(ideal: Plane, coefficients: tuple[float, ...]) -> Plane:
+    *radial, p1, p2 = coefficients
+    squared, tangent = np.vecdot(ideal, ideal)[:, None], np.array([p2, p1])
+    return ideal * (np.polyval([*radial[::-1], 1], squared) + 2 * (ideal @ tangent)[:, None]) + squared * tangent
+
+
+def _inverse(distort: Callable[[Plane], Plane], seen: Plane) -> Plane:
+    """Half steps converge wherever the lens magnifies by less than four."""
+    ideal = seen
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(200):
+            ideal = ideal + (seen - distort(ideal)) / 2
+        return np.where(np.abs(distort(ideal) - seen).max(1, keepdims=True) < 1e-6, ideal, np.nan)

@@ -178,7 +178,7 @@ def test_a_middlebury_file_as_windows_saves_it(views, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "end"),
-    [("cameras.bin", -3), ("images.bin", 150), ("images.bin", -3), ("frames.bin", -3), ("points3D.bin", 5)],
+    [("cameras.bin", -3), ("images.bin", 150), ("images.bin", -3), ("images.bin", 78)],
 )
 def test_a_cut_colmap_model_is_named(views, tmp_path, name, end):
     file = write_format(views, "colmap_binary", tmp_path / "case") / "sparse/0" / name

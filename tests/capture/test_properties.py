@@ -61,7 +61,7 @@ def test_any_camera_under_any_name_is_read_back(views, tmp_path_factory, kind, t
         ("colmap_text", "sparse/0/cameras.txt"),
         ("colmap_text", "sparse/0/images.txt"),
         ("colmap_binary", "sparse/0/images.bin"),
-        ("colmap_binary", "sparse/0/points3D.bin"),
+        ("colmap_binary", "sparse/0/cameras.bin"),
     ],
 )
 def test_a_damaged_camera_file_is_refused_or_gives_true_rotations(views, case, kind, name):

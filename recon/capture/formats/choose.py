@@ -5,9 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from recon.capture.formats import colmap, llff, middlebury, neus, transforms
-from recon.capture.listing import list_photos, photos_in_subfolders, shared_folder, some_of
+from recon.capture.formats.unread import warn_of_other_photos, warn_of_unread_cameras
+from recon.capture.listing import list_photos, shared_folder
 from recon.capture.settings import FEWEST_PHOTOS, CaptureSettings
 from recon.capture.sfm import pose_photos
+from recon.capture.strays import without_maps
 from recon.capture.video import extract_frames, find_video, warn_of_other_videos
 from recon.capture.views import Calibration
 from recon.errors import InputError
@@ -15,19 +17,11 @@ from recon.errors import InputError
 log = logging.getLogger(__name__)
 
 
-def _warn_of_other_photos(case: Path, photos: list[Path]) -> None:
-    """Such as a second round in a folder of its own, beside those that are read."""
-    used = {photo.parent for photo in photos}
-    others = sorted({photo.parent.name for photo in photos_in_subfolders(case) if photo.parent not in used})
-    if others := [name for name in others if not name.startswith("images_")]:  # those are reduced copies
-        log.warning("Skipped the images in %s. To use them, put them beside the others.", some_of(others))
-
-
 def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Calibration:
-    photos = list_photos(case)
+    photos = without_maps(list_photos(case))
 
     def from_photos(case: Path, _: Path) -> Calibration:
-        _warn_of_other_photos(case, photos)
+        warn_of_other_photos(case, photos)
         return pose_photos(case, photos, settings, cache)
 
     def from_video(case: Path, video: Path) -> Calibration:
@@ -54,6 +48,8 @@ def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Cali
     name = next(iter(held)) if settings.format == "auto" else settings.format
     if name not in held:
         raise InputError(f"{case} holds nothing for dataset.format={name}. Choose from auto, {', '.join(held)}.")
+    if name in ("photos", "video") and settings.format == "auto":
+        warn_of_unread_cameras(case)
     others = [other for other in held if other not in (name, "photos")]
     log.info(
         "Reading %s as %s.%s", held[name], name, f" dataset.format can choose {' or '.join(others)}." * bool(others)

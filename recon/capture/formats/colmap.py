@@ -1,17 +1,29 @@
-"""COLMAP's binary and text models."""
+"""COLMAP's binary and text models. Only the cameras and the images are read.
 
+pycolmap's reader needs the points too, takes text only exactly as it writes it, and runs past the end of a cut file.
+"""
+
+import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from recon.capture.formats.parsing import parsing
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from recon.capture.formats.parsing import SEPARATOR, content_lines, numbers, parsing
 from recon.capture.listing import ImageFinder, child, entries, list_photos
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
+from recon.errors import InputError
 from recon.geometry.lens import Distortion, pinhole
 
-# A record's fixed bytes, then the type of the count that follows them, and the bytes of each thing counted.
-_RECORDS = {"images.bin": (64, "<Q", 24), "points3D.bin": (43, "<Q", 8), "frames.bin": (64, "<I", 16)}
+_CAMERAS = "COLMAP's cameras: for each, CAMERA_ID MODEL WIDTH HEIGHT PARAMS"
+_IMAGES = "COLMAP's images: for each, IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
+_POINT_BYTES = 24
+_NO_NUMBER = re.compile(r"[^-+.,;eE\d\s]")
+_Lens = tuple[int, Any]  # its ID, and pycolmap's camera
+_Image = tuple[str, int, list[float]]  # its name, its camera's ID, and the quaternion and translation
 
 
 def find(case: Path) -> Path | None:
@@ -31,64 +43,106 @@ def read(case: Path, place: Path) -> Calibration:
 
 def read_model(folders: list[Path], find_photo: Callable[[str], Path | None], photos: list[Path]) -> Calibration:
     """Reads whichever of the models poses most photos."""
-    import pycolmap  # a fifth of a second that other formats are spared
-
-    models = {}
-    for folder in folders:
-        with parsing(folder, "a COLMAP model: cameras, images and points3D, as .bin or .txt"):
-            for name in _RECORDS:
-                _check_whole(folder / name)
-            model, names = pycolmap.Reconstruction(folder), _text_names(folder)
-            _check_cameras_whole(folder / "cameras.bin", model)
-            posed = {index: image for index, image in model.images.items() if image.has_pose}
-            models[folder] = [(names.get(index, image.name), _camera(image)) for index, image in posed.items()]
+    models = {folder: _cameras_in(folder) for folder in folders}
     best = max(models, key=lambda folder: len(models[folder]))
     return Calibration(best, pair_by_name(best, models[best], find_photo, photos))
 
 
-def _check_whole(file: Path) -> None:
-    """COLMAP reads on past the end of a damaged file, until the memory is full."""
-    if not file.exists():
-        return
-    content, (fixed, counter, each), at = file.read_bytes(), _RECORDS[file.name], 8
-    try:
-        for _ in range(*struct.unpack_from("<Q", content)):
-            at = content.index(0, at + fixed) + 1 if file.name == "images.bin" else at + fixed  # a name follows
-            at += struct.calcsize(counter) + each * struct.unpack_from(counter, content, at)[0]
-    except (struct.error, ValueError, OverflowError):
-        at = len(content) + 1
-    if at > len(content):
-        raise ValueError(f"{file.name} is cut short or damaged")
+def _cameras_in(folder: Path) -> list[tuple[str, StatedCamera]]:
+    with parsing(file := _file(folder, "cameras"), _CAMERAS):
+        lenses = dict((_binary_lenses if file.suffix.lower() == ".bin" else _text_lenses)(file))
+    with parsing(file := _file(folder, "images"), _IMAGES):
+        images = list((_binary_images if file.suffix.lower() == ".bin" else _text_images)(file))
+        for name, lens, _ in images:
+            if lens not in lenses:
+                raise ValueError(f"{name} has the camera {lens}, which the model's cameras do not list")
+        return [(name, _camera(name, lenses[lens], pose)) for name, lens, pose in images]
 
 
-def _check_cameras_whole(file: Path, model: Any) -> None:
-    if file.exists() and file.stat().st_size < 8 + sum(24 + camera.params.nbytes for camera in model.cameras.values()):
-        raise ValueError(f"{file.name} is cut short")
+def _file(folder: Path, stem: str) -> Path:
+    if not (file := child(folder, f"{stem}.bin", f"{stem}.txt")):
+        raise InputError(f"{folder} holds no {stem}.bin or {stem}.txt. Copy the whole COLMAP model.")
+    return file
 
 
-def _text_names(folder: Path) -> dict[int, str]:
-    """COLMAP writes names with spaces as text, but reads only their first words. It prefers a binary model."""
-    if (folder / "images.bin").exists():
-        return {}
-    names = {}
-    with (folder / "images.txt").open(encoding="utf-8-sig", errors="surrogateescape") as lines:
-        for line in lines:
-            if len(fields := line.strip().split(maxsplit=9)) == 10 and not fields[0].startswith("#"):
-                names[int(fields[0])] = fields[9]
-                next(lines, None)  # the photo's points
-    return names
+def _lens(model: str | int) -> Any:
+    import pycolmap  # a fifth of a second that other formats are spared
+
+    known = {name: kind for name, kind in pycolmap.CameraModelId.__members__.items() if name != "INVALID"}
+    kind = next((kind for name, kind in known.items() if model in (name, kind.value)), None)
+    if kind is None:
+        raise ValueError(f"{model} is not one of COLMAP's camera models")
+    return pycolmap.Camera.create_from_model_id(1, kind, 1.0, 1, 1)
 
 
-def _camera(image: Any) -> StatedCamera:
-    camera = image.camera
-    if not camera.is_perspective():
-        raise ValueError(f"{image.name} is a panorama, not a perspective or fisheye photo")
-    coefficients = tuple(float(camera.params[index]) for index in camera.extra_params_idxs())
-    distorted = any(coefficients) or camera.is_perspective_fisheye()
+def _text_lenses(file: Path) -> Iterator[_Lens]:
+    for place, line in content_lines(file):
+        if len(fields := SEPARATOR.split(line.partition("#")[0].strip())) < 2:
+            raise ValueError(f"{place} has only one field")
+        identifier, model, *fields = fields
+        lens, values = _lens(model.upper()), numbers([identifier, *fields], place)
+        if len(values) != 3 + len(lens.params):
+            raise ValueError(f"{place} should give a {model} camera's width, height, {lens.params_info}")
+        lens.width, lens.height, lens.params = round(values[1]), round(values[2]), values[3:]
+        yield int(values[0]), lens
+
+
+def _text_images(file: Path) -> Iterator[_Image]:
+    """The line of points that should follow each image, even if empty, is often left out."""
+    for place, line in content_lines(file):
+        if not _NO_NUMBER.search(line) and len(line.split()) % 3 == 0:  # X Y POINT3D_ID for each point
+            continue
+        if len(fields := SEPARATOR.split(line, maxsplit=9)) != 10:
+            raise ValueError(f"{place} has {len(fields)} fields")
+        *pose, lens = numbers(fields[1:9], place)
+        yield fields[9].strip('"'), int(lens), pose
+
+
+class _Records:
+    def __init__(self, file: Path) -> None:
+        self._name, self._content, self._at = file.name, file.read_bytes(), 0
+
+    def skip(self, length: int) -> bytes:
+        if not 0 <= length <= len(self._content) - self._at:
+            raise ValueError(f"{self._name} is cut short or damaged")
+        self._at += length
+        return self._content[self._at - length : self._at]
+
+    def take(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.skip(struct.calcsize(layout)))
+
+    def text(self) -> str:
+        length = self._content.find(0, self._at) - self._at
+        return self.skip(length + 1 if length >= 0 else -1)[:-1].decode(errors="surrogateescape")
+
+
+def _binary_lenses(file: Path) -> Iterator[_Lens]:
+    records = _Records(file)
+    for _ in range(*records.take("<Q")):
+        identifier, model, width, height = records.take("<IiQQ")
+        lens = _lens(model)
+        lens.width, lens.height, lens.params = width, height, records.take(f"<{len(lens.params)}d")
+        yield identifier, lens
+
+
+def _binary_images(file: Path) -> Iterator[_Image]:
+    records = _Records(file)
+    for _ in range(*records.take("<Q")):
+        _, *pose, lens = records.take("<I7dI")
+        yield records.text(), lens, pose
+        records.skip(_POINT_BYTES * records.take("<Q")[0])
+
+
+def _camera(name: str, lens: Any, pose: list[float]) -> StatedCamera:
+    if not lens.is_perspective():
+        raise ValueError(f"{name} is a panorama, not a perspective or fisheye photo")
+    coefficients = tuple(float(lens.params[index]) for index in lens.extra_params_idxs())
+    distorted = any(coefficients) or lens.is_perspective_fisheye()
+    rotation = Rotation.from_quat(pose[:4], scalar_first=True).as_matrix()
     return StatedCamera(
-        pinhole(camera.focal_length_x, camera.focal_length_y, camera.principal_point_x, camera.principal_point_y),
-        image.cam_from_world().rotation.matrix(),
-        image.projection_center(),
-        (camera.width, camera.height),
-        Distortion(camera.model_name, coefficients) if distorted else None,
+        pinhole(lens.focal_length_x, lens.focal_length_y, lens.principal_point_x, lens.principal_point_y),
+        rotation,
+        -np.array(pose[4:]) @ rotation,
+        (lens.width, lens.height),
+        Distortion(lens.model_name, coefficients) if distorted else None,
     )

@@ -4,27 +4,34 @@ from pathlib import Path
 
 import numpy as np
 
-from recon.capture.formats.parsing import parsing
+from recon.capture.formats.parsing import SEPARATOR, content_lines, numbers, parsing
+from recon.capture.formats.unread import warn_of_rivals
 from recon.capture.listing import ImageFinder, entries, list_photos
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
 
-_LAYOUT = "UTF-8 text: a count, then for each photo a line of its name and the 21 numbers of K, R and t"
+_LAYOUT = "text: a count, then for each photo a line of its name and the 21 numbers of K, R and t"
+
+
+def _files(case: Path) -> list[Path]:
+    return [path for path in entries(case) if path.name.lower().endswith("_par.txt")]
 
 
 def find(case: Path) -> Path | None:
-    return next((path for path in entries(case) if path.name.lower().endswith("_par.txt")), None)
+    return next(iter(_files(case)), None)
 
 
 def read(case: Path, file: Path) -> Calibration:
-    cameras = []
+    warn_of_rivals(file, _files(case))
     with parsing(file, _LAYOUT):
-        for number, line in enumerate(file.read_text("utf-8-sig").splitlines(), 1):
-            if not (line := line.strip()) or line.isdigit() or line.startswith("#"):
-                continue
-            name, *fields = line.rsplit(maxsplit=21)
-            if len(fields) != 21:
-                raise ValueError(f"line {number} has {len(fields)} numbers")
-            values = np.array(fields, float)
-            intrinsics, rotation = values[:18].reshape(2, 3, 3)
-            cameras.append((name.strip().strip('"'), StatedCamera(intrinsics, rotation, -values[18:] @ rotation)))
+        cameras = [_camera(line, place) for place, line in content_lines(file) if not line.isdigit()]
     return Calibration(file, pair_by_name(file, cameras, ImageFinder(case).find, list_photos(case)))
+
+
+def _camera(line: str, place: str) -> tuple[str, StatedCamera]:
+    gaps = list(SEPARATOR.finditer(line))
+    if len(gaps) < 21:
+        raise ValueError(f"{place} has {len(gaps)} numbers")
+    gap = gaps[-21]  # the name may hold others
+    values = np.array(numbers(SEPARATOR.split(line[gap.end() :]), place))
+    intrinsics, rotation = values[:18].reshape(2, 3, 3)
+    return line[: gap.start()].strip('"'), StatedCamera(intrinsics, rotation, -values[18:] @ rotation)

@@ -3,33 +3,44 @@
 import json
 import logging
 import math
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from recon.capture.formats.parsing import parsing
-from recon.capture.listing import ImageFinder, check_count, child, images_in, some_of
+from recon.capture.formats.unread import warn_of_rivals
+from recon.capture.listing import ImageFinder, check_count, child, entries, folded, list_photos, photos_in, some_of
 from recon.capture.photos import Size, inspect_photo
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
-from recon.geometry.lens import Distortion, pinhole
+from recon.geometry.lens import POLYNOMIAL, Distortion, pinhole
 
 log = logging.getLogger(__name__)
 _LAYOUT = "JSON with fl_x or camera_angle_x, and frames that each have a file_path and a 4x4 transform_matrix"
 _PERSPECTIVE = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
+_FISHEYE = ("OPENCV_FISHEYE", "RADIAL_FISHEYE", "SIMPLE_RADIAL_FISHEYE", "FISHEYE", "SIMPLE_FISHEYE")
+_ALIASES = {"fx": "fl_x", "fy": "fl_y", "width": "w", "height": "h"}
+_HELD_OUT = ("transforms_val.json", "transforms_test.json")
 
 
 def find(case: Path) -> Path | None:
-    return child(case, "transforms.json", "transforms_train.json")
+    return child(case, "transforms.json", "transforms_train.json") or next(iter(_files(case)), None)
+
+
+def _files(case: Path) -> list[Path]:
+    return [path for path in entries(case) if re.fullmatch(r"transforms.*\.json", folded(path.name))]
 
 
 def read(case: Path, file: Path) -> Calibration:
     finder, cameras, masks = ImageFinder(case), [], {}
+    # The other splits of a benchmark are meant to be left out.
+    warn_of_rivals(file, [path for path in _files(case) if path.name not in _HELD_OUT or file.name in _HELD_OUT])
     with parsing(file, _LAYOUT):
         shared = json.loads(file.read_bytes())
         check_count(len(shared["frames"]), file)
         for own in shared["frames"]:
-            frame = {key: value for part in (shared, own) for key, value in part.items() if value is not None}
+            frame = _entries(shared) | _entries(own)
             photo = finder.find(frame["file_path"])
             if "w" in frame and "h" in frame:
                 size = round(float(frame["w"])), round(float(frame["h"]))
@@ -41,10 +52,16 @@ def read(case: Path, file: Path) -> Calibration:
                 masks[photo] = mask if mask.is_absolute() and mask.is_file() else finder.below(case, mask.parts)
     if lost := [photo.name for photo, mask in masks.items() if mask is None]:
         log.warning("The masks that %s names for %s are not there.", file, some_of(lost))
-    # Blender's scenes keep depth and normal maps beside their photos.
-    beside = images_in(photo.parent) if photo and file.name.lower() == "transforms.json" else []
+    # A split's folder may hold the photos of the others.
+    beside = photos_in(photo.parent) if photo and len(_files(case)) == 1 else []
+    beside = beside if any(finder.find(name) for name, _ in cameras) else list_photos(case)
     views = pair_by_name(file, cameras, finder.find, beside)
     return Calibration(file, views, named_masks={photo: mask for photo, mask in masks.items() if mask} or None)
+
+
+def _entries(part: dict[str, Any]) -> dict[str, Any]:
+    stated = {key: value for key, value in part.items() if value is not None}
+    return {name: stated[alias] for alias, name in _ALIASES.items() if alias in stated} | stated
 
 
 def _camera(frame: dict[str, Any], size: Size) -> StatedCamera:
@@ -53,26 +70,34 @@ def _camera(frame: dict[str, Any], size: Size) -> StatedCamera:
         raise KeyError("fl_x")
     centre = float(frame.get("cx", size[0] / 2)), float(frame.get("cy", size[1] / 2))
     intrinsics = pinhole(focal_x or focal_y or 0, focal_y or focal_x or 0, *centre)
-    pose = np.array(frame["transform_matrix"], float).reshape(-1, 4)[:3].reshape(3, 4)
+    pose = np.array(frame["transform_matrix"], float).reshape(-1, 4)
+    if pose[3:, :3].any() and not pose[:3, 3].any():  # written column by column
+        pose = pose.T
+    pose = pose[:3].reshape(3, 4)
     return StatedCamera(intrinsics, (pose[:, :3] * [1, -1, -1]).T, pose[:, 3], size, _distortion(frame))
 
 
 def _focal(frame: dict[str, Any], axis: str, length: int) -> float | None:
     if f"fl_{axis}" in frame:
         return float(frame[f"fl_{axis}"])
-    if f"camera_angle_{axis}" in frame:
-        return length / 2 / math.tan(float(frame[f"camera_angle_{axis}"]) / 2)
+    if (key := f"camera_angle_{axis}") in frame:
+        if not 0 < (angle := float(frame[key])) < math.pi:
+            raise ValueError(f"{key} is {angle:g}, which is no angle of view in radians")
+        return length / 2 / math.tan(angle / 2)
     return None
 
 
 def _distortion(frame: dict[str, Any]) -> Distortion | None:
-    k1, k2, k3, k4, p1, p2 = (float(frame.get(key, 0)) for key in ("k1", "k2", "k3", "k4", "p1", "p2"))
+    k1, k2, k3, k4, k5, k6, p1, p2 = (float(frame.get(key, 0)) for key in "k1 k2 k3 k4 k5 k6 p1 p2".split())  # noqa: SIM905
     if "distortion_params" in frame:
         k1, k2, k3, k4, p1, p2 = map(float, frame["distortion_params"])
     model = frame.get("camera_model", "OPENCV").upper()
-    if model == "OPENCV_FISHEYE" or frame.get("is_fisheye") is True:
+    if model in _FISHEYE or frame.get("is_fisheye"):
         return Distortion("OPENCV_FISHEYE", (k1, k2, k3, k4))
     if model not in _PERSPECTIVE:
         raise ValueError(f"camera_model {model} is neither a perspective nor a fisheye camera")
-    coefficients = k1, k2, p1, p2, k3, k4, 0, 0
+    # OpenCV's k4 to k6 divide, but nerfstudio's k4 is the next term after k3.
+    if k4 and not (k5 or k6 or model == "FULL_OPENCV"):
+        return Distortion(POLYNOMIAL, (k1, k2, k3, k4, p1, p2))
+    coefficients = k1, k2, p1, p2, k3, k4, k5 or 0, k6 or 0  # 0, not 0.0, as in the keys that runs have stored
     return Distortion("FULL_OPENCV", coefficients) if any(coefficients) else None
