@@ -27,6 +27,13 @@ def _keep_denormals():
     torch.set_flush_denormal(False)
 
 
+@pytest.fixture(autouse=True)
+def _skip_finding(request, monkeypatch):
+    """Finding the object takes seconds, so only the tests that are marked for it do."""
+    if not request.node.get_closest_marker("finds_the_object"):
+        monkeypatch.setattr("recon.capture.load.find_outlines", lambda *_: (None, True))
+
+
 @pytest.fixture(scope="session")
 def tiny_case(tmp_path_factory):
     return write_case(tmp_path_factory.mktemp("cases") / "tiny case é")

@@ -27,6 +27,7 @@ class Capture:
     up: Float[np.ndarray, " 3"] | None = None  # a unit vector in the unit sphere's frame
     millimetres_per_unit: float | None = None  # of the world frame, where its units are known
     settings: CaptureSettings | None = None  # that it was loaded with
+    masks_found: bool = False  # whether recon found the masks, as the case had none
 
     def __len__(self) -> int:
         return len(self.names)

@@ -10,7 +10,7 @@ from recon.capture.formats.parsing import parsing
 from recon.capture.masks import Masks
 from recon.capture.placement import Placement
 from recon.capture.remembered import fingerprint
-from recon.capture.settings import CaptureSettings
+from recon.capture.settings import FINDING_SETTINGS, CaptureSettings
 from recon.capture.views import Calibration
 from recon.files import write_bytes
 
@@ -19,10 +19,30 @@ from recon.files import write_bytes
 class Findings:
     placement: Placement
     renumbered: bool  # whether photos and cameras pair in numerical order, not in plain string order
+    outlines: str | None = None  # the key of the masks that were found with it
+    is_final: bool = False  # false where a new run may find more: the segmenter was out of reach, or not yet known
 
 
 def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettings) -> str:
     """Changes with whatever the findings depend on."""
+    relevant = replace(settings, photo_megapixels=1, total_megapixels=1, object_height_mm=None)
+    values = [getattr(relevant, name) for name in CaptureSettings.__annotations__ if name not in FINDING_SETTINGS]
+    # Runs store the key, so these join it only where they matter.
+    return _key(calibration, masks, values + ([] if masks else _finding_choices(settings)))
+
+
+def outlines_key(calibration: Calibration, settings: CaptureSettings) -> str:
+    """Changes only with what found outlines depend on, so that other settings keep them and their corrections."""
+    return _key(calibration, {}, [settings.sphere, settings.support, *_finding_choices(settings)])
+
+
+def _finding_choices(settings: CaptureSettings) -> list:
+    """Those that are not the defaults. Where the segmenter's weights lie is no choice."""
+    names = [name for name in FINDING_SETTINGS if name != "segmenter_folder"]
+    return [(name, value) for name in names if (value := getattr(settings, name)) != getattr(CaptureSettings, name)]
+
+
+def _key(calibration: Calibration, masks: Masks, values: list) -> str:
     files = [*(view.photo.path for view in calibration.views), *(mask.file.path for mask in masks.values())]
     # Rounded, since machines differ in the last digits of a decomposition.
     cameras = [
@@ -30,23 +50,22 @@ def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettin
         for view in calibration.views
     ]
     bounds = None if calibration.to_world is None else calibration.to_world.tolist()
-    relevant = replace(settings, photo_megapixels=1, total_megapixels=1, object_height_mm=None)
-    return fingerprint(files, cameras, bounds, [getattr(relevant, name) for name in CaptureSettings.__annotations__])
+    return fingerprint(files, cameras, bounds, values)
 
 
 def write_findings(path: Path, key: str, findings: Findings) -> None:
-    stored = {"key": key, "renumbered": findings.renumbered, "placement": asdict(findings.placement)}
-    write_bytes(path, json.dumps(stored, indent=1, default=np.ndarray.tolist).encode())
+    write_bytes(path, json.dumps({"key": key} | asdict(findings), indent=1, default=np.ndarray.tolist).encode())
 
 
-def read_findings(path: Path, key: str) -> Findings | None:
+def read_findings(path: Path, key: str | None = None) -> Findings | None:
+    """Only if they were written for `key`, where one is given."""
     if not path.is_file():
         return None
     with parsing(path, "as a run wrote it. Delete it to have it written again"):
         stored = json.loads(path.read_bytes())
-        if stored["key"] != key:
+        if key not in (None, stored["key"]):
             return None
         parts: dict = {
             name: np.array(part) if isinstance(part, list) else part for name, part in stored["placement"].items()
         }
-        return Findings(Placement(**parts), stored["renumbered"])
+        return Findings(Placement(**parts), stored["renumbered"], stored.get("outlines"), stored.get("is_final", False))

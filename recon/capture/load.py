@@ -8,13 +8,16 @@ from pathlib import Path
 from recon.capture.assemble import assemble
 from recon.capture.capture import Capture
 from recon.capture.check import CameraCheck
+from recon.capture.finding.clues import Clues
+from recon.capture.finding.outlines import find_outlines
+from recon.capture.finding.saved import SavedMasks
 from recon.capture.findings import Findings, findings_key, read_findings, write_findings
 from recon.capture.formats.choose import read_calibration
 from recon.capture.listing import check_count, some_of
 from recon.capture.masks import Masks, find_masks
 from recon.capture.picture import write_picture
-from recon.capture.placement import place
-from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, PICTURE_NAME, adopt
+from recon.capture.placement import given_support, place, surroundings
+from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MASKS_NAME, PICTURE_NAME, adopt
 from recon.capture.settings import CaptureSettings
 from recon.capture.survey import CHECKING, SEARCHING, sparse_points, take_survey
 from recon.capture.views import Calibration, cameras_of
@@ -26,24 +29,26 @@ log = logging.getLogger(__name__)
 def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), cache: Path | None = None) -> Capture:  # noqa: B008
     """Reads, checks and bounds a case.
 
-    `cache` receives a video's frames, found poses, a picture of the cameras and the object's placement. While the input
-    stays the same they are used again, so that a checkpoint keeps its frame on any machine.
+    `cache` receives a video's frames, found poses and masks, a picture of the cameras and the object's placement. While
+    the input stays the same they are used again, so that a checkpoint keeps its frame on any machine.
     """
     if cache:
         adopt(cache, CACHE_NAMES)
     with tempfile.TemporaryDirectory() as scratch:
-        calibration = read_calibration(folder, settings, cache or Path(scratch))
-        calibration, masks = _with_masks(folder, calibration, settings)
-        key = findings_key(calibration, masks, settings)
-        findings = read_findings(cache / FINDINGS_NAME, key) if cache else None
-        if findings is None:
-            findings = _examine(folder, calibration, masks, settings, cache)
-            if cache:
-                write_findings(cache / FINDINGS_NAME, key, findings)
+        store = cache or Path(scratch)
+        calibration, masks = _with_masks(folder, read_calibration(folder, settings, store), settings)
+        key, saved = findings_key(calibration, masks, settings), SavedMasks(store / MASKS_NAME, calibration.views)
+        findings = read_findings(store / FINDINGS_NAME, key)
+        if findings is None or (findings.outlines and not saved.read(findings.outlines)):
+            examined = _examine(folder, calibration, masks, settings, store)
+            # Masks that have gone missing are found again, in the frame that the run has.
+            findings = replace(examined, placement=findings.placement) if findings else examined
+            write_findings(store / FINDINGS_NAME, key, findings)
         if findings.renumbered:
             log.info("The photos pair with the cameras in numerical order (2 before 10).")
             calibration, masks = _renumbered(folder, calibration, settings)
-        return assemble(calibration, masks, findings.placement, settings)
+        masks = saved.read(findings.outlines) if findings.outlines else masks
+        return replace(assemble(calibration, masks, findings.placement, settings), masks_found=bool(findings.outlines))
 
 
 def _with_masks(folder: Path, calibration: Calibration, settings: CaptureSettings) -> tuple[Calibration, Masks]:
@@ -66,9 +71,7 @@ def _renumbered(folder: Path, calibration: Calibration, settings: CaptureSetting
     return _with_masks(folder, replace(calibration, views=calibration.renumbered), settings)
 
 
-def _examine(
-    folder: Path, calibration: Calibration, masks: Masks, settings: CaptureSettings, cache: Path | None
-) -> Findings:
+def _examine(folder: Path, calibration: Calibration, masks: Masks, settings: CaptureSettings, store: Path) -> Findings:
     effort = CHECKING if calibration.to_world is not None or settings.sphere or masks else SEARCHING
     survey = take_survey(calibration.views, masks, effort)
     check, renumbered = CameraCheck(survey), False
@@ -80,8 +83,14 @@ def _examine(
         check = CameraCheck(survey)
     if settings.check_cameras and not calibration.is_found:
         check.enforce(survey, calibration)
-    cloud = sparse_points(survey)
+    cloud, outlines, is_final = sparse_points(survey), None, True
+    if not masks and settings.find_object:
+        saved = SavedMasks(store / MASKS_NAME, calibration.views)
+        clues = Clues.of(*surroundings(calibration, survey, cloud, settings), given_support(settings))
+        outlines, is_final = find_outlines(saved, calibration, clues, settings)
+        if outlines:
+            survey = survey.with_masks(saved.read(outlines))
+            cloud = sparse_points(survey)
     placement = place(calibration, survey, cloud, settings)
-    if cache:
-        write_picture(cache / PICTURE_NAME, cameras_of(calibration.views), cloud.points, placement)
-    return Findings(placement, renumbered)
+    write_picture(store / PICTURE_NAME, cameras_of(calibration.views), cloud.points, placement)
+    return Findings(placement, renumbered, outlines, is_final)

@@ -43,7 +43,7 @@ def find_masks(
     if not settings.use_masks:
         return {}
     files = named or _mask_files(case, [photo.path for photo in photos])
-    masks = {photo.path: Mask(_aligned(files[photo.path], photo)) for photo in photos if photo.path in files}
+    masks = {photo.path: Mask(aligned(files[photo.path], photo)) for photo in photos if photo.path in files}
     masks = masks or {photo.path: Mask(photo, is_alpha=True) for photo in photos if photo.has_alpha}
     if not masks or (not files and 2 * len(masks) < len(photos)):
         return {}
@@ -103,7 +103,7 @@ def _number(path: Path) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def _aligned(path: Path, photo: Photo) -> Photo:
+def aligned(path: Path, photo: Photo) -> Photo:
     """A mask's header, with the turns that lay it over the upright photo: it may be drawn on the stored pixels."""
     mask = inspect_photo(path)
     colmaps = folded(path.stem) == folded(photo.path.name)

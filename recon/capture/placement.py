@@ -40,18 +40,33 @@ def _sphere_of(to_world: Float[np.ndarray, "4 4"]) -> Sphere:
     return Sphere(to_world[:3, 3], float(np.linalg.norm(to_world[:3, 0])))
 
 
-def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings) -> Placement:
-    cameras, to_world = survey.cameras, calibration.to_world
-    if settings.sphere:
-        to_world = Sphere(np.array(settings.sphere[:3]), settings.sphere[3]).to_world
+def _given_frame(calibration: Calibration, settings: CaptureSettings) -> Float[np.ndarray, "4 4"] | None:
+    sphere = settings.sphere
+    return Sphere(np.array(sphere[:3]), sphere[3]).to_world if sphere else calibration.to_world
+
+
+def given_support(settings: CaptureSettings) -> Plane | None:
+    return np.array(settings.support) / np.linalg.norm(settings.support[:3]) if settings.support else None
+
+
+def surroundings(
+    calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings
+) -> tuple[Surroundings, Sphere | None]:
+    """With the bounds, if they are given."""
+    to_world = _given_frame(calibration, settings)
     bounds = None if to_world is None else _sphere_of(to_world)
-    centre = bounds.centre if bounds else focus(cameras)
+    centre = bounds.centre if bounds else focus(survey.cameras)
     if centre is None:
         raise InputError(
             f"The cameras of {calibration.source} do not look at one object. Take the photos while walking round it, "
             "or give its bounds with --set dataset.sphere=[x,y,z,radius]."
         )
-    scene = Surroundings.of(cameras, cloud, centre)
+    return Surroundings.of(survey.cameras, cloud, centre), bounds
+
+
+def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings) -> Placement:
+    scene, bounds = surroundings(calibration, survey, cloud, settings)
+    cameras, centre, to_world = scene.cameras, scene.centre, _given_frame(calibration, settings)
     if survey.masks:
         hull = _masked_bounds(survey, scene, bounds or Sphere(centre, 0.8 * scene.distance), 1 if bounds else 3)
         if hull is None and settings.check_cameras:
@@ -62,19 +77,17 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
         bounds = bounds or hull
 
     support, sheet = find_support(scene, bounds), find_sheet(survey)
-    plane = None
-    if settings.support:
-        plane = np.array(settings.support) / np.linalg.norm(settings.support[:3])
-    elif support:
+    plane = given_support(settings)
+    if plane is None and support:
         plane = support.plane
-    elif sheet and (heights(sheet.plane, cameras.centres) > 0).all():
+    elif plane is None and sheet and (heights(sheet.plane, cameras.centres) > 0).all():
         plane = sheet.plane
     if bounds is None:
         above = (
             np.ones(len(scene.points), bool) if plane is None else heights(plane, scene.points) > 0.01 * scene.distance
         )
         subject = support.subject if support and not settings.support else scene.main_cluster(above)
-        bounds = _sparse_bounds(scene, subject, plane, centre)
+        bounds = _sparse_bounds(scene, subject, plane)
     to_world = (bounds.to_world if to_world is None else to_world) @ np.diag([settings.sphere_scale] * 3 + [1])
 
     up = unit(np.array(settings.up, float)) if settings.up else estimate_up(cameras, bounds.centre, plane)
@@ -97,10 +110,8 @@ def _masked_bounds(survey: Survey, scene: Surroundings, within: Sphere, passes: 
     return within
 
 
-def _sparse_bounds(scene: Surroundings, subject: Vectors, plane: Plane | None, centre: np.ndarray) -> Sphere:
-    cameras = scene.cameras
-    half_view = np.median(np.arctan(cameras.sizes.min(1) / 2 / cameras.intrinsics[:, 0, 0]))
-    in_view = Sphere(centre, scene.distance * float(np.sin(half_view)))
+def _sparse_bounds(scene: Surroundings, subject: Vectors, plane: Plane | None) -> Sphere:
+    cameras, centre, in_view = scene.cameras, scene.centre, scene.in_view
     if not len(subject):
         log.warning("The object shows too little texture to be found. The bounds hold all that the photos share.")
         return _clear_of(cameras, in_view, 1.1)

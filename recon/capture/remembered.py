@@ -7,8 +7,8 @@ from pathlib import Path
 from recon.capture.listing import entries, some_of
 from recon.errors import InputError
 
-MARKER, PICTURE_NAME, FINDINGS_NAME = ".recon", "cameras.png", "placement.json"
-CACHE_NAMES = ("sparse", "frames", PICTURE_NAME, FINDINGS_NAME)  # all that loading a case writes
+MARKER, PICTURE_NAME, FINDINGS_NAME, MASKS_NAME = ".recon", "cameras.png", "placement.json", "masks"
+CACHE_NAMES = ("sparse", "frames", MASKS_NAME, PICTURE_NAME, FINDINGS_NAME)  # all that loading a case writes
 
 
 def fingerprint(files: Iterable[Path], *details: object, named: bool = True) -> str:

@@ -8,6 +8,7 @@ from recon.errors import InputError, require_ranges
 
 MOST_PHOTOS, FEWEST_PHOTOS = 2000, 3
 Format = Literal["auto", "neus", "transforms", "colmap", "middlebury", "llff", "photos", "video"]
+FINDING_SETTINGS = ("find_object", "use_segmenter", "segmenter_folder", "object_photo", "object_pixel")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class CaptureSettings:
     millimetres_per_unit: float | None = None  # of the world frame: 1 for DTU, 1000 for Middlebury
     object_height_mm: float | None = None  # the object's measured height above its table, which gives the scale
     marker_ruler_mm: float = 100.0  # the measured length of the 100 mm ruler on the printed marker sheet
+    find_object: bool = True  # without masks, outlines are found; false trains without any
+    use_segmenter: bool = True  # false finds the outlines without the pretrained model, and never fetches it
+    segmenter_folder: str | None = None  # holds config.json and model.safetensors of a SAM 2 model, instead of the hub
+    object_photo: str | None = None  # the file name of a photo, which with object_pixel picks one of several objects
+    object_pixel: tuple[int, int] | None = None  # x and y on the object in object_photo, from its top left corner
 
     def __post_init__(self) -> None:
         positive = (
@@ -38,6 +44,8 @@ class CaptureSettings:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"dataset.{name} is {value}. Give a number above 0.")
+        if (self.object_photo is None) != (self.object_pixel is None):
+            raise InputError("dataset.object_photo and dataset.object_pixel pick an object together. Give both.")
         counts = FEWEST_PHOTOS, MOST_PHOTOS
         require_ranges(self, "dataset", max_posed_photos=counts, video_frames=counts)
         require_ranges(self, "dataset", photo_megapixels=(0.001, math.inf), total_megapixels=(0.01, math.inf))

@@ -21,6 +21,7 @@ class Surroundings:
     """The sparse points that are no farther from the cameras' focus than the cameras are."""
 
     cameras: Cameras
+    centre: Float[np.ndarray, " 3"]
     distance: float
     cloud: Cloud
     points: Vectors  # thinned
@@ -32,7 +33,13 @@ class Surroundings:
         distance = float(np.median(np.linalg.norm(cameras.centres - centre, axis=1)))
         cloud = cloud.select(Sphere(centre, distance).holds(cloud.points))
         thin = cloud.select(thinned(cloud.points - centre, _SPACING * distance))
-        return cls(cameras, distance, cloud, thin.points, framed(cameras, thin.points).mean(0), thin.on_mask)
+        return cls(cameras, centre, distance, cloud, thin.points, framed(cameras, thin.points).mean(0), thin.on_mask)
+
+    @property
+    def in_view(self) -> Sphere:
+        """What a typical photo just frames."""
+        half_view = np.median(np.arctan(self.cameras.sizes.min(1) / 2 / self.cameras.intrinsics[:, 0, 0]))
+        return Sphere(self.centre, self.distance * float(np.sin(half_view)))
 
     def main_cluster(self, among: Bool[np.ndarray, " n"]) -> Vectors:
         """The cluster that the photos frame most, with those beside it that they frame as often."""

@@ -46,6 +46,10 @@ class Survey:
         by_photo = {view.photo.path: view for view in views}
         return replace(self, frames=[replace(frame, view=by_photo[frame.view.photo.path]) for frame in self.frames])
 
+    def with_masks(self, masks: Masks) -> "Survey":
+        layers = in_parallel(lambda frame: frame.develop("L", masks[frame.view.photo.path]), self.frames)
+        return replace(self, masks=[mask for _, mask in layers if mask is not None])
+
     def pixels(self, pair: tuple[int, int]) -> tuple[Pixels, Pixels]:
         first, second = (self.features[view].pixels[own] for view, own in zip(pair, self.matches[pair].T, strict=True))
         return first, second
@@ -68,7 +72,7 @@ class Cloud:
 
 
 def take_survey(views: list[View], masks: Masks, effort: Effort) -> Survey:
-    chosen = _spread_out(np.array([view.centre for view in views]), effort.views)
+    chosen = spread_out(np.array([view.centre for view in views]), effort.views)
     frames = [Frame.of(views[index], filled_box(views[index]), effort.megapixels) for index in chosen]
     layers = in_parallel(lambda frame: frame.develop("L", masks.get(frame.view.photo.path)), frames)
     greys = [grey for grey, _ in layers]
@@ -79,7 +83,7 @@ def take_survey(views: list[View], masks: Masks, effort: Effort) -> Survey:
     return Survey(frames, greys, [mask for _, mask in layers if mask is not None] or None, features, matches)
 
 
-def _spread_out(centres: Vectors, count: int) -> list[int]:
+def spread_out(centres: Vectors, count: int) -> list[int]:
     """Farthest-point sampling."""
     chosen, gaps = [0], np.full(len(centres), np.inf)
     while len(chosen) < min(count, len(centres)):

@@ -9,6 +9,7 @@ from typing import Any
 
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
+from recon.capture.remembered import FINDINGS_NAME
 from recon.capture.settings import FEWEST_PHOTOS
 from recon.errors import InputError
 from recon.experiment.folder import Folder
@@ -112,10 +113,12 @@ class Experiment:
         with self.cache() as cache:
             return self.load(cache)
 
-    def cache(self) -> AbstractContextManager[Path]:
+    def cache(self, is_new_run: bool = False) -> AbstractContextManager[Path]:
         """Where loading keeps what it finds: the run's folder, unless it would replace what another run found."""
         if self.has_other_input():
             return self.folder.trial_cache(is_copy=False)
+        if is_new_run and self.folder.has_makeshift_findings():
+            return self.folder.trial_cache(is_copy=True, without=FINDINGS_NAME)
         if self.folder.conf.is_file() and self.changed_settings(("dataset",)):
             return self.folder.trial_cache(is_copy=True)
         return nullcontext(self.folder.root)

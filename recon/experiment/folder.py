@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from recon.capture.remembered import CACHE_NAMES, MARKER, adopt
+from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MARKER, adopt
 from recon.errors import InputError
 from recon.experiment.confs import read_conf
 from recon.experiment.settings import RESULT_SECTIONS, Settings, entries_of
@@ -91,6 +91,13 @@ class Folder:
     def recorded_fingerprint(self) -> str:
         return self.fingerprint.read_text(errors="replace").strip() if self.fingerprint.is_file() else ""
 
+    def has_makeshift_findings(self) -> bool:
+        """Whether a new run should look for the object again."""
+        from recon.capture.findings import read_findings
+
+        findings = read_findings(self.root / FINDINGS_NAME)
+        return findings is not None and not findings.is_final
+
     def adopt(self) -> None:
         """Refuses a folder that is not a run's, if a run would replace or move anything in it."""
         names = (*CACHE_NAMES, *_RESULT_FILES, *_RESULT_FOLDERS, "earlier")
@@ -124,11 +131,12 @@ class Folder:
         self._set_aside(self.root / name for name in names)
 
     @contextmanager
-    def trial_cache(self, is_copy: bool) -> Iterator[Path]:
+    def trial_cache(self, is_copy: bool, without: str = "") -> Iterator[Path]:
         """Empty, or a copy of what loading has found here. Loading into it leaves the run as it is."""
         with TemporaryDirectory(prefix=".input.", dir=self.root) as scratch:
             adopt(cache := Path(scratch), ())
-            for path in (self.root / name for name in CACHE_NAMES if is_copy and (self.root / name).exists()):
+            names = set(CACHE_NAMES) - {without}
+            for path in (self.root / name for name in names if is_copy and (self.root / name).exists()):
                 (shutil.copytree if path.is_dir() else shutil.copy)(path, cache / path.name)
             yield cache
 

@@ -89,7 +89,7 @@ def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clo
             _refuse_relabelling(experiment, resumed)
             experiment.check_input()
             set_aside = partial(folder.set_aside_after, resumed.training["step"])
-        with experiment.cache() as cache:
+        with experiment.cache(is_new_run=resumed is None) as cache:
             capture = _photos_to_train_on(experiment, resumed, cache)
             if cache != folder.root:
                 folder.take_cache(cache, set_aside)

@@ -1,0 +1,1 @@
+"""Finding the object's outline in photos that came without masks."""
