@@ -7,6 +7,7 @@ from itertools import product
 
 import cv2
 import numpy as np
+from jaxtyping import Float
 
 from recon.capture.listing import some_of
 from recon.capture.photos import evenly
@@ -21,8 +22,11 @@ from recon.geometry.vectors import Vectors
 log = logging.getLogger(__name__)
 _FEWEST_MATCHES, _MOST_MATCHES, _FEWEST_WITNESSES = 20, 80, 4
 _TOLERANCE = 0.02  # of a photo's diagonal: poses that are a few tenths of a degree off pass
-_WIDEST_PAIR = np.radians(80)  # beyond which features do not match
+_WIDE_PAIR = np.radians(80)  # beyond which features match only on a plane, such as the table
+_LEAST_SHIFT = 0.015  # of a photo's diagonal: a round object looks alike from every side
+_NOTABLE_ZOOM = 1.035  # calibrations are seldom nearer than this to the best focal length
 _FOCAL_FACTORS = 2 ** (np.array([-16, -12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12, 16]) / 8)
+_FINER_FACTORS = 2 ** (np.arange(-4, 5) / 64)
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,14 @@ class _Witness:
         baseline, first, second = self.rays(cameras)
         tolerance = _TOLERANCE * np.hypot(*cameras.sizes[self.views[0]]) / cameras.intrinsics[self.views[0], 0, 0]
         parallel = np.linalg.norm(first - second, axis=1) < tolerance / 2
+        # Rays from opposite sides come close by chance more often.
+        tolerance = np.where(np.vecdot(first, second) > np.cos(_WIDE_PAIR), tolerance, tolerance / 2)
         meet = meet_ahead(baseline, first, second) & (np.abs(epipolar_angles(baseline, first, second)) < tolerance)
-        return bool(((parallel | meet) & (np.vecdot(first, second) > np.cos(_WIDEST_PAIR))).mean() > 0.6)
+        return bool((parallel | meet).mean() > 0.6)
+
+    def miss(self, cameras: Cameras) -> float:
+        """The typical epipolar error in pixels."""
+        return float(np.median(np.abs(epipolar_angles(*self.rays(cameras)))) * cameras.intrinsics[self.views[0], 0, 0])
 
     def misfit(self, cameras: Cameras) -> float:
         """The typical epipolar error in pixels, less the trend across the photo that a slightly wrong pose gives."""
@@ -97,18 +107,42 @@ class CameraCheck:
     def _wrong_focal(self, cameras: Cameras) -> str | None:
         # Close pairs say little about the focal length.
         widest = sorted(self._witnesses, key=lambda witness: -np.linalg.norm(witness.rays(cameras)[0]))
-        widest = [witness for witness in widest if witness.confirms(cameras)][:24]
-        widest = widest if len(widest) >= len(self._witnesses) / 3 or len(widest) == 24 else self._witnesses[:24]
-        trials = {
-            factor: replace(cameras, intrinsics=cameras.intrinsics * [factor, factor, 1]) for factor in _FOCAL_FACTORS
-        }
-        misfits = {factor: np.median([each.misfit(trial) for each in widest]) for factor, trial in trials.items()}
-        best = min(misfits, key=lambda factor: misfits[factor])
-        # A small correction must fit much better, since it may only be standing in for a lens's distortion.
-        gain = 0.6 if 0.9 < best < 1.1 else 0.75
-        if misfits[best] > gain * misfits[1] or misfits[1] < 0.08 or self.agreement(trials[best]) < 0.75:
+        near = [_zoomed(cameras, factor) for factor in (1, 0.9, 1.1)]
+        confirming = [witness for witness in widest if any(map(witness.confirms, near))][:24]
+        widest = confirming if len(confirming) >= min(len(widest) / 3, 24) else widest[:24]
+        best = _focal_of_exact_poses(widest, cameras) or _focal_of_rough_poses(widest, cameras)
+        if best is None or self.agreement(_zoomed(cameras, best)) < 0.75:
             return None
         return f"Most likely the focal length is wrong: about {best:.2f} times the stated one fits. Correct it."
+
+
+def _zoomed(cameras: Cameras, factor: float) -> Cameras:
+    return replace(cameras, intrinsics=cameras.intrinsics * [factor, factor, 1])
+
+
+def _focal_of_exact_poses(witnesses: list[_Witness], cameras: Cameras) -> float | None:
+    """The factor on the focal length that lessens the errors of nearly all pairs, if there is one."""
+
+    def errors(factor: float) -> Float[np.ndarray, " witnesses"]:
+        trial = _zoomed(cameras, factor)
+        return np.log([each.miss(trial) + 0.01 for each in witnesses])
+
+    best = min(_FOCAL_FACTORS, key=lambda factor: errors(factor).mean())
+    best = min(best * _FINER_FACTORS, key=lambda factor: errors(factor).mean())
+    # A shorter focal length shrinks the errors of rough poses by itself.
+    gains = errors(1) - errors(best) + min(np.log(best), 0)
+    is_sure = gains.mean() > max(0.12, 3.5 * gains.std() / np.sqrt(max(len(gains) - 1, 1)))
+    return best if is_sure and max(best, 1 / best) > _NOTABLE_ZOOM else None
+
+
+def _focal_of_rough_poses(witnesses: list[_Witness], cameras: Cameras) -> float | None:
+    """The same from the errors that no small turn of a camera explains, which show only a large factor."""
+    trials = {factor: _zoomed(cameras, factor) for factor in _FOCAL_FACTORS}
+    misfits = {factor: np.median([each.misfit(trial) for each in witnesses]) for factor, trial in trials.items()}
+    best = min(misfits, key=lambda factor: misfits[factor])
+    # A small correction must fit much better, since it may only be standing in for a lens's distortion.
+    gain = 0.6 if 0.9 < best < 1.1 else 0.75
+    return best if len(witnesses) >= 12 and misfits[best] <= gain * misfits[1] and misfits[1] >= 0.08 else None
 
 
 def _witnesses(survey: Survey) -> Iterator[_Witness]:
@@ -124,7 +158,8 @@ def _witnesses(survey: Survey) -> Iterator[_Witness]:
         kept = np.flatnonzero(fits) if found is not None else np.empty(0, int)
         if len(kept) >= max(_FEWEST_MATCHES, 0.4 * len(first)):
             kept = np.array(evenly(kept.tolist(), _MOST_MATCHES))
-            if np.median(np.linalg.norm(first[kept] - second[kept], axis=1)) > 1:
+            shift = np.median(np.linalg.norm(first[kept] - second[kept], axis=1))
+            if shift > _LEAST_SHIFT * np.hypot(*survey.frames[pair[0]].size):
                 yield _Witness(pair, (first[kept], second[kept]))
 
 
