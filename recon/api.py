@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from recon.capture import load
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case
+from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
@@ -23,7 +24,7 @@ from recon.experiment.confs import CONF_FLAGS, DEFAULT_CONF, find_conf, read_con
 from recon.experiment.evaluate import evaluate
 from recon.experiment.export import export_run
 from recon.experiment.machine import choose_device, use_threads
-from recon.experiment.settings import Request, entries_of, settings_from
+from recon.experiment.settings import Request, entries_of, overlaid, settings_from
 from recon.experiment.train import Start, train
 from recon.mesh.report import ExportReport
 from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
@@ -93,7 +94,7 @@ class Run:
         return evaluate(self._with("evaluate", settings), self._device)
 
     def _with(self, section: str, values: Mapping[str, Any]) -> Experiment:
-        entries = dict(entries_of(self._experiment.settings)) | _section(section, values)
+        entries = overlaid(dict(entries_of(self._experiment.settings)), _section(section, values))
         return replace(self._experiment, settings=settings_from(entries))
 
 
@@ -102,10 +103,26 @@ def load_capture(case: str | Path, **settings: Any) -> Capture:
     return load.load_capture(find_case(str(case)), settings_from(_section("dataset", settings)).dataset)
 
 
+def _with_loaded(settings: Mapping[str, Any], loaded: CaptureSettings) -> dict[str, Any]:
+    """With the `dataset` settings that a capture was loaded with, since it is too late for others."""
+    entries, asked = dict(entries_of(loaded, "dataset.")), dict(entries_of(settings_from(settings)))
+    # The height is held against the finished mesh.
+    if loaded.object_height_mm is None or "dataset.object_height_mm" in settings:
+        del entries["dataset.object_height_mm"]
+    for key, value in entries.items():
+        if key in settings and asked[key] != value:
+            raise InputError(
+                f"{key} is {asked[key]}, but the capture was loaded with {value}. Give it to load_capture."
+            )
+    return {**settings, **entries}
+
+
 def _experiment(
     case: Case, folder: str | Path, conf: str | Path, settings: Mapping[str, Any], recall: bool
 ) -> Experiment:
     entries = {key: value for key, value in read_conf(find_conf(conf)).items() if key not in CONF_FLAGS}
+    if isinstance(case, Capture) and case.settings is not None:
+        settings = _with_loaded(settings, case.settings)
     request = Request.of(conf, entries, {**settings, "general.base_exp_dir": str(folder)})
     name, given = (str(folder), case) if isinstance(case, Capture) else (str(case), None)
     experiment = Experiment(name, request.settings(), given)

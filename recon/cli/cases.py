@@ -9,12 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+from recon.cli.effects import check_effects
 from recon.cli.failures import FAILURES, explain
 from recon.cli.modes import Figures, Job, mode_function
 from recon.errors import InputError
 from recon.experiment.cases import Experiment, case_name
 from recon.experiment.clock import Clock
-from recon.experiment.confs import DEFAULT_CONF
+from recon.experiment.confs import DEFAULT_CONF, read_assignment
 from recon.experiment.machine import choose_device, use_threads, use_tinycudann
 from recon.experiment.settings import Request
 from recon.experiment.team import Team
@@ -71,7 +72,11 @@ def _request(flags: Namespace) -> Request:
 def _recalled(job: Job, request: Request) -> Job:
     """Any command but a new training takes the settings that it does not name from the run."""
     is_new = job.flags.mode in ("train", "fit") and not job.resume and not job.flags.ckpt_name
-    return job if is_new else replace(job, experiment=job.experiment.recalled(request))
+    if is_new:
+        return job
+    experiment, typed = job.experiment.recalled(request), dict(map(read_assignment, job.flags.set))
+    check_effects(experiment, request, job.flags.mode, typed)
+    return replace(job, experiment=experiment)
 
 
 def _attempt(job: Job, request: Request) -> tuple[int, Figures]:

@@ -16,7 +16,15 @@ from typing import IO, Any
 import configargparse
 
 from recon import __version__
-from recon.experiment.confs import CONF_FLAGS, DEFAULT_CONF, DEVICES, find_conf, read_assignment, read_conf
+from recon.experiment.confs import (
+    CONF_FLAGS,
+    DEFAULT_CONF,
+    DEVICES,
+    comma_advice,
+    find_conf,
+    read_assignment,
+    read_conf,
+)
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +56,8 @@ _MODES_OF = {
     "--ckpt_name": ("train", "validate_mesh", *_RENDERING),
     "--is_continue": ("train", "validate_mesh", *_RENDERING, "export", "evaluate", "view"),  # NeuS's users add it
     "--time_budget": ("train", "fit"),
+    "--end_iter": ("train", "fit"),
+    "--seed": ("train", "fit"),
     "--mesh_resolution": ("train", "validate_mesh"),
     "--mcube_threshold": ("train", "validate_mesh"),
     "--image_idx": ("validate_image",),
@@ -77,6 +87,13 @@ def _mode(text: str) -> str:
     if text not in set(MODES) - {"interpolate_I_J"} and not re.fullmatch(r"interpolate_\d+_\d+", text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a mode. Choose from {', '.join(MODES)} (I and J: numbers).")
     return text
+
+
+def _real(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(comma_advice(text) or f"'{text}' is not a number") from error
 
 
 def _number(kind: Callable[[str], float], least: float, most: float = math.inf) -> Callable[[str], float]:
@@ -117,7 +134,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--is_continue", action="store_true", help="go on from the newest checkpoint")
     add("--ckpt_name", metavar="FILE", help="use this checkpoint instead of the newest")
     add("--end_iter", type=int, metavar="N", help="training steps (default: by the size of the photos)")
-    add("--time_budget", type=_number(float, 1), metavar="SECONDS", help="fit the whole command into this time")
+    add("--time_budget", type=_number(_real, 1), metavar="SECONDS", help="fit the whole command into this time")
     add("--no_masks", action="store_true", help="ignore masks and alpha channels")
     add("--seed", type=int, metavar="N")
     add("--threads", type=_number(int, 1, 1024), metavar="N", help="(default: every core)")
@@ -127,14 +144,14 @@ def _parser() -> configargparse.ArgumentParser:
 
     add = parser.add_argument_group("meshes and images").add_argument
     add("--mesh_resolution", type=int, metavar="N", help="cells along the object's longest side")
-    add("--mcube_threshold", type=float, metavar="T", help="mesh the level -T of the distance, as NeuS does")
+    add("--mcube_threshold", type=_real, metavar="T", help="mesh the level -T of the distance, as NeuS does")
     add("--image_idx", type=_number(int, 0), default=0, metavar="I", help="the photo that validate_image renders")
     add("--image_resolution", type=_number(int, 1), metavar="N", help="render at 1/N of the photo's size")
 
     add = parser.add_argument_group("export").add_argument
     add("--output", type=Path, metavar="FILE", help=".stl or .3mf to print, .glb or .obj for screens")
-    add("--height_mm", type=float, metavar="H")
-    add("--hollow_mm", type=float, metavar="W", help="hollow it, with walls this thick")
+    add("--height_mm", type=_real, metavar="H")
+    add("--hollow_mm", type=_real, metavar="W", help="hollow it, with walls this thick")
     add("--max_faces", type=int, metavar="N")
     return parser
 

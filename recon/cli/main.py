@@ -9,6 +9,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from recon.cli.failures import FAILURES, explain
@@ -61,7 +62,9 @@ def _run(flags: Namespace, began: float) -> int:
     if flags.mode == "marker_sheet":
         from recon.capture.markers import write_marker_sheet
 
-        write_marker_sheet(path := (flags.output or Path("marker_sheet.pdf")).expanduser())
+        names = (Path(f"marker_sheet{f'_{number}' * (number > 1)}.pdf") for number in count(1))
+        path = flags.output.expanduser() if flags.output else next(name for name in names if not name.exists())
+        write_marker_sheet(path)
         print(path)
         return 0
 

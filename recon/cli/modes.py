@@ -1,6 +1,7 @@
 """One function a mode. Each prints its result, and returns its figures for the table of many cases."""
 
 import json
+import logging
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,9 +17,12 @@ from recon.experiment import outputs
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.confs import DEFAULT_CONF
+from recon.experiment.edits import replacing
 from recon.experiment.matching import as_trained
 from recon.training.checkpoint import Checkpoint
 from recon.training.pictures import compare
+
+log = logging.getLogger(__name__)
 
 Figures = dict[str, Any]
 
@@ -43,7 +47,11 @@ def _train(job: Job) -> Figures:
     place = ["--conf", flags.conf] * (flags.conf != DEFAULT_CONF)
     place += ["--base_exp_dir", str(folder.root)] * ("general.base_exp_dir" in flags.overrides)
     export = ["--mode", "export", "--output", f"{job.experiment.name}.stl"]
-    export += ["--height_mm", "100"] * (summary["millimetres_per_unit"] is None)
+    export += ["--height_mm", "100"] * (
+        not (summary["millimetres_per_unit"] or job.experiment.settings.export.height_mm)
+    )
+    if skipped and (idle := [key for key in job.experiment.changed_settings(("export",)) if key in flags.overrides]):
+        log.warning("%s has no effect on a finished run. Give it with --mode export.", ", ".join(idle))
     lines = [
         *(f"Note    {note}" for note in summary["advice"]),
         f"Mesh    {folder.mesh}: {summary['faces']:,} faces, {size_text(summary)}, in {seconds:.0f} s",
@@ -77,7 +85,7 @@ def _validate_image(job: Job) -> Figures:
     view = job.flags.image_idx
     checkpoint, capture, reduction = _trained(job, view)
     comparison = compare(checkpoint.model, capture, view, reduction)
-    print(*outputs.write_validation(job.experiment.folder, checkpoint.training["step"], view, comparison), sep="\n")
+    print(*outputs.write_pictures(job.experiment.folder, checkpoint.training["step"], view, comparison), sep="\n")
     return {}
 
 
@@ -86,7 +94,8 @@ def _interpolate(job: Job) -> Figures:
     checkpoint, capture, reduction = _trained(job, first, last)
     cameras = capture.cameras.resized(1 / min(reduction, max(1, capture.cameras.sizes.min() // 16)))
     path = job.experiment.folder.root / "render" / f"{checkpoint.training['step']:08d}_{first}_{last}.mp4"
-    outputs.write_film(path, checkpoint.model, cameras, first, last)
+    with replacing(job.experiment.folder, path):
+        outputs.write_film(path, checkpoint.model, cameras, first, last)
     print(path)
     return {}
 

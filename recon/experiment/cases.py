@@ -40,7 +40,7 @@ class Experiment:
     def changed_settings(self, sections: tuple[str, ...] = RESULT_SECTIONS) -> list[str]:
         """Those that would give another result than the folder's run. Where the case lies does not."""
         keys = differing(self.settings, settings_from(self.folder.recorded()), sections)
-        return [key for key in keys if key != "dataset.data_dir"]
+        return [key for key in keys if key not in ("dataset.data_dir", "dataset.segmenter_folder")]
 
     def changes(self) -> list[str]:
         return self.changed_settings() + ["input"] * self.has_other_input()
@@ -72,7 +72,7 @@ class Experiment:
         if self.has_other_input():
             raise InputError(
                 f"The run in {self.folder.root} was trained on other photos, masks, cameras or dataset settings than "
-                f"those of {self.case}. Restore them, or train again without --is_continue."
+                f"those of {self.case}. Restore them, or start a new training run."
             )
 
     @property

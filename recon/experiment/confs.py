@@ -1,5 +1,7 @@
 """Reading HOCON confs, without the network and without passing over a missing include."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,7 @@ PACKAGED = next(folder for folder in (_PACKAGE / "confs", _PACKAGE.parent / "con
 DEFAULT_CONF = "pet_peps"
 CONF_FLAGS = ("case", "mode", "threads", "device", "gpu", "time_budget")  # keys outside any section, for the command
 DEVICES = ("auto", "cpu", "cuda", "mps")
+CONF_DIR = "CONF_DIR"  # at the start of a path, the folder of the conf that is read
 _LARGEST_BYTES = 1 << 16
 
 
@@ -39,7 +42,23 @@ def _parse_file(filename: str, *_: Any, required: bool = True, **options: Any) -
         path = find_conf(Path(*path.parts[-2:]) if (PACKAGED / path.parent.name).is_dir() else path.name)
     if path.stat().st_size > _LARGEST_BYTES:
         raise InputError(f"{path} is over {_LARGEST_BYTES // 1024} KiB, too large for a conf. Check the name.")
-    return ConfigFactory.parse_string(path.read_text("utf-8-sig"), str(path.parent), **options)
+    return ConfigFactory.parse_string(_as_typed(path.read_text("utf-8-sig")), str(path.parent), **options)
+
+
+def _as_typed(text: str) -> str:
+    """No setting holds a tab or a newline, so a line with a single backslash holds a Windows path, and no escapes."""
+
+    def has_path(line: str) -> bool:
+        rest = line.replace("\\\\", "")
+        return "\\" in (rest if rest.replace('\\"', "").count('"') % 2 else rest.replace('\\"', ""))
+
+    return "\n".join(line.replace("\\", "\\\\") if has_path(line) else line for line in text.split("\n"))
+
+
+def comma_advice(text: str) -> str | None:
+    """For a value, or a conf's text, with a number that is written with a comma."""
+    found = re.search(r"(?:^|[=:] *)(-?\d+,\d+)", text)
+    return found and f"{found[1]} has a comma: write a decimal point, and no separator of thousands"
 
 
 def _refuse(url: str, *_: Any, **__: Any) -> None:
@@ -57,7 +76,12 @@ def _reading(source: object) -> Iterator[None]:
             yield
         except RecursionError as error:
             raise InputError(f"{source} includes itself, or nests too deeply. Break the loop.") from error
-        except (ConfigException, ParseBaseException, UnicodeError, OSError) as error:
+        except ParseBaseException as error:  # whose own message is the grammar
+            advice = comma_advice(error.pstr) or (
+                f"check the brackets and quotes up to line {error.lineno}, and quote values with signs such as $ or ["
+            )
+            raise InputError(f"{source} cannot be read as HOCON: {advice}.") from error
+        except (ConfigException, UnicodeError, OSError) as error:
             raise InputError(f"{source} cannot be read as HOCON in UTF-8: {error}. Correct it.") from error
 
 
@@ -74,7 +98,14 @@ def read_conf(path: Path) -> dict[str, Any]:
         tree = _parse_file(str(path))
         if tree and not isinstance(tree, dict):
             raise InputError(f"{path} holds a list. A conf holds sections, such as train {{ end_iter = 1000 }}.")
-        return _flatten(tree.as_plain_ordered_dict()) if tree else {}
+        entries = _flatten(tree.as_plain_ordered_dict()) if tree else {}
+    return {key: _anchored(value, path) for key, value in entries.items()}
+
+
+def _anchored(value: Any, conf: Path) -> Any:
+    if isinstance(value, str) and value.startswith(f"{CONF_DIR}/"):
+        return os.path.normpath(conf.parent.resolve() / value.removeprefix(f"{CONF_DIR}/"))
+    return value
 
 
 def read_assignment(text: str) -> tuple[str, Any]:
@@ -85,4 +116,4 @@ def read_assignment(text: str) -> tuple[str, Any]:
     if not (value.startswith(("[", '"')) or value.lower() == "null"):
         return key, value
     with _reading(f"--set {text}"):
-        return key, ConfigFactory.parse_string(f"value = {value}").as_plain_ordered_dict()["value"]
+        return key, ConfigFactory.parse_string(_as_typed(f"value = {value}")).as_plain_ordered_dict()["value"]

@@ -8,6 +8,7 @@ import torch
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
+from recon.experiment.edits import replacing
 from recon.experiment.matching import trained_views
 from recon.experiment.outputs import write_json
 from recon.metrics.evaluate import evaluate_mesh, own_reference
@@ -23,10 +24,12 @@ def evaluate(experiment: Experiment, device: torch.device | str = "cpu") -> dict
     capture = experiment.capture() if holds_out or settings.seen_only or settings.dtu_dir else None
     scores: dict[str, Any] = {}
     if settings.reference or settings.dtu_dir or own_reference(case) or not holds_out:
-        scores |= evaluate_mesh(mesh, settings, case, capture, folder.root / "errors.ply")
+        with replacing(folder, errors := folder.root / "errors.ply"):
+            scores |= evaluate_mesh(mesh, settings, case, capture, errors)
     if capture is not None and holds_out:
         scores["held_out"] = _held_out_scores(experiment, capture, device)
-    write_json(folder.root / "evaluation.json", scores)
+    with replacing(folder, path := folder.root / "evaluation.json"):
+        write_json(path, scores)
     return scores
 
 

@@ -7,7 +7,7 @@ import trimesh
 
 from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
-from recon.errors import InputError
+from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
@@ -52,7 +52,11 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         light = MeshSettings(REPORT_RESOLUTION, threshold=plan.mesh.threshold)
         coverage = Coverage.of(mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light), capture)
     with clock.stage("print"):
-        printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
+        printed, unwritten = None, None
+        try:
+            printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
+        except OSError as error:  # the rest is smaller, and may still fit
+            unwritten = error
     seconds, cut_short = session.seconds(), trainer.progress < 1
     summary = {
         "steps": trainer.step,
@@ -74,9 +78,11 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "advice": [budget_advice(trainer.step)] * cut_short + advice(agreement, coverage, capture),
         "failure": agreement.failure,
     }
-    conf = conf_text(experiment.settings)
+    conf = conf_text(experiment.settings, names_only=True)
     write_report(folder.report, experiment.name, summary, coverage, comparisons, session.history.curves, printed, conf)
     write_json(folder.summary, summary)
+    if unwritten:
+        raise ReconstructionError(f"{unwritten}. The rest is written: make room, and get a print with --mode export.")
     return summary
 
 
@@ -88,6 +94,8 @@ def _leave_print(session: Session, mesh: trimesh.Trimesh, capture: Capture, plan
         return None
     try:
         report = export(mesh, capture, folder.root / "print.3mf", session.experiment.settings.export.quick())
+    except OSError:
+        raise
     except Exception as error:
         log.warning("No print.3mf was written. %s", error, exc_info=not isinstance(error, InputError))
         return None

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MARKER, adopt
 from recon.errors import InputError
 from recon.experiment.confs import read_conf
-from recon.experiment.settings import RESULT_SECTIONS, Settings, entries_of
+from recon.experiment.settings import REMEMBERED_SECTIONS, Settings, entries_of
 from recon.files import partial_files
 from recon.training.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
 
@@ -37,7 +37,7 @@ def _step_of(checkpoint: Path) -> int:
 @lru_cache
 def _result_entries(conf: Path, _content: bytes) -> dict[str, Any]:
     """Remembered while the content lasts, since parsing takes a third of a second."""
-    known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in RESULT_SECTIONS}
+    known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in REMEMBERED_SECTIONS}
     return {key: value for key, value in read_conf(conf).items() if key in known}
 
 
@@ -85,7 +85,7 @@ class Folder:
             return None
 
     def recorded(self) -> dict[str, Any]:
-        """The settings that shaped the run's result, by dotted key, less any that this version no longer has."""
+        """The settings that the run was given, by dotted key, less any that this version no longer has."""
         return dict(_result_entries(self.conf, self.conf.read_bytes())) if self.conf.is_file() else {}
 
     def recorded_fingerprint(self) -> str:
@@ -128,7 +128,7 @@ class Folder:
     def set_aside_run(self, more: Iterable[str] = ()) -> None:
         """Moves all that an earlier run left, and whatever has one of `more` names, to earlier/N."""
         names = dict.fromkeys([*_RESULT_FILES, *more, *_RESULT_FOLDERS])
-        self._set_aside(self.root / name for name in names)
+        self.set_aside(self.root / name for name in names)
 
     @contextmanager
     def trial_cache(self, is_copy: bool, without: str = "") -> Iterator[Path]:
@@ -152,9 +152,10 @@ class Folder:
         """Moves what going on from `step` would overwrite or contradict, and `more`, to earlier/N."""
         later = [path for path in self.checkpoints() if _step_of(path) > step]
         meshes = [path for path in (self.root / "meshes").glob("*.ply") if path >= self.numbered_mesh(step)]
-        self._set_aside([*(self.root / name for name in dict.fromkeys([*_RESULT_FILES, *more])), *later, *meshes])
+        self.set_aside([*(self.root / name for name in dict.fromkeys([*_RESULT_FILES, *more])), *later, *meshes])
 
-    def _set_aside(self, paths: Iterable[Path]) -> None:
+    def set_aside(self, paths: Iterable[Path]) -> None:
+        """Moves those that exist to earlier/N."""
         if not (results := [path for path in paths if path.exists()]):
             return
         taken = [int(path.name) for path in (self.root / "earlier").glob("*") if path.name.isdecimal()]

@@ -19,7 +19,7 @@ def trained_views(capture: Capture, model: Model) -> list[int]:
     if len(views) < len(model.frame.names) or not _same_geometry(capture, views, model):
         raise InputError(
             "The checkpoint was trained on other photos, bounds, cameras or photo sizes. Restore the case and the "
-            "dataset settings, or train again without --is_continue."
+            "dataset settings, or start a new training run."
         )
     return views
 

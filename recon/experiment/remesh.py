@@ -1,16 +1,21 @@
 """Meshing a checkpoint again, without harm to the run's result."""
 
+import filecmp
+import logging
 from pathlib import Path
 
 import torch
 import trimesh
 
 from recon.experiment.cases import Experiment
+from recon.experiment.edits import is_as_written, note_written, replacing
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.settings import settings_from
 from recon.files import copy_file
 from recon.mesh.ply import write_ply
 from recon.training.meshing import MeshSettings, mesh_of
+
+log = logging.getLogger(__name__)
 
 
 def remesh(experiment: Experiment, device: torch.device, name: str | None) -> tuple[trimesh.Trimesh, list[Path]]:
@@ -30,8 +35,16 @@ def remesh(experiment: Experiment, device: torch.device, name: str | None) -> tu
     variant = f"_resolution{resolution}" * is_coarse
     variant += f"_threshold{asked.threshold:g}" * (asked.threshold != recorded.threshold)
     variant += "_imported" * (name is not None and not folder.owns(name))
-    write_ply(mesh, path := folder.numbered_mesh(step, is_coarse, variant))
+    path = folder.numbered_mesh(step, is_coarse, variant)
+    # Training leaves its mesh twice, so an edit makes the two differ.
+    if path.is_file() and folder.mesh.is_file() and filecmp.cmp(path, folder.mesh, shallow=False):
+        note_written(folder, path)
+    with replacing(folder, path):
+        write_ply(mesh, path)
     if variant or summary is None or summary["steps"] != step:
+        return mesh, [path]
+    if not is_as_written(folder, folder.mesh):
+        log.warning("%s may have been edited, so it is kept. To use the new mesh, copy it there.", folder.mesh)
         return mesh, [path]
     with folder.claimed():
         if folder.finished() != summary:  # another run has taken the folder meanwhile

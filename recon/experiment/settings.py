@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
-from recon.experiment.confs import DEFAULT_CONF
+from recon.experiment.confs import CONF_DIR, DEFAULT_CONF, comma_advice
 from recon.fitting.settings import FitSettings
 from recon.mesh.settings import ExportSettings
 from recon.metrics.settings import EvaluationSettings
@@ -20,6 +21,15 @@ from recon.training.model import ModelSettings
 from recon.training.settings import TrainSettings
 
 RESULT_SECTIONS = ("dataset", "model", "train", "mesh")  # the ones that shape mesh.ply
+REMEMBERED_SECTIONS = (*RESULT_SECTIONS, "export", "evaluate")
+_FOLDER = "general.base_exp_dir"
+_REFERENCES = ("evaluate.reference", "evaluate.dtu_dir")
+_PATHS = (_FOLDER, "dataset.data_dir", "dataset.render_cameras_name", "dataset.segmenter_folder", *_REFERENCES)
+# Either side of each excludes the other, so the one that is given later wins.
+_RIVALS = (
+    ({"export.height_mm"}, {"export.scale"}),
+    ({"evaluate.dtu_dir"}, {"evaluate.reference", "evaluate.align", "evaluate.seen_only", "evaluate.unit_mm"}),
+)
 
 
 @dataclass(frozen=True)
@@ -53,9 +63,32 @@ def entries_of(settings: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from entries_of(value, f"{prefix}{name}.") if is_dataclass(value) else [(prefix + name, value)]
 
 
-def conf_text(settings: Settings) -> str:
-    """A conf that gives these settings."""
-    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries_of(settings))
+def conf_text(settings: Settings, names_only: bool = False) -> str:
+    """A conf that gives these settings from the run's recording/ folder. It holds no absolute path.
+
+    With `names_only` it is for reading, and tells nothing of the folders round the run either.
+    """
+    recording = (Path(settings.general.base_exp_dir).expanduser() / "recording").resolve()
+
+    def shared(key: str, value: Any) -> Any:
+        # A reference is looked up long after, and from any folder.
+        if key not in _PATHS or not value or not (Path(value).is_absolute() or key in _REFERENCES):
+            return value
+        path = recording.parent if key == _FOLDER else Path(value).expanduser().absolute()
+        if names_only or path.anchor != recording.anchor:
+            return Path(value).name
+        return f"{CONF_DIR}/{Path(os.path.relpath(path, recording)).as_posix()}"
+
+    return "".join(
+        f"{key} = {json.dumps(shared(key, value), ensure_ascii=False)}\n" for key, value in entries_of(settings)
+    )
+
+
+def overlaid(entries: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """Both, less those of the first that the later ones exclude."""
+    given = {key for key, value in later.items() if value}
+    excluded = {key for pair in _RIVALS for one, other in (pair, pair[::-1]) if one & given for key in other}
+    return {key: value for key, value in entries.items() if key not in excluded} | dict(later)
 
 
 def differing(one: Settings, other: Settings, sections: tuple[str, ...]) -> list[str]:
@@ -81,7 +114,8 @@ def settings_from(entries: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
-        raise InputError(f"{key} is {entries.get(key)!r}. {first['msg']}.") from error
+        advice = isinstance(value := entries.get(key), str) and comma_advice(value)
+        raise InputError(f"{key} is {value!r}. {advice or first['msg']}.") from error
 
 
 @dataclass(frozen=True)
@@ -99,7 +133,7 @@ class Request:
         return cls(folder | dict(entries), {} if conf == DEFAULT_CONF else entries, overrides)
 
     def settings(self, recorded: Mapping[str, Any] | None = None) -> Settings:
-        return settings_from({**self.defaults, **(recorded or {}), **self.conf, **self.overrides})
+        return settings_from(overlaid({**self.defaults, **(recorded or {})}, overlaid(self.conf, self.overrides)))
 
 
 def _nearest(key: str, known: list[str]) -> str:

@@ -1,5 +1,6 @@
 """A run's mesh to a file for a printer or a screen."""
 
+import errno
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +31,7 @@ _PRINT_FACES, _REDUCED_FACES, _SCREEN_FACES = 1_000_000, 400_000, 40_000
 # Z up with the front on -Y, in millimetres, to Y up with the front on +Z, in metres.
 _TO_GLTF = np.array([[1, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1000]]) / 1000
 _WALL_COSINE = 0.7
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_output(output: Path, settings: ExportSettings) -> None:
@@ -52,7 +54,9 @@ def export(mesh: trimesh.Trimesh, capture: Capture, output: Path, settings: Expo
     try:
         return write(mesh, capture, output, sizing, settings)
     except OSError as error:
-        raise InputError(f"{output} cannot be written: {error}. Choose another place, or make room.") from error
+        if error.errno in _NO_ROOM:  # no fault of the input
+            raise
+        raise InputError(f"{output} cannot be written: {error}. Choose another place.") from error
     except UnicodeEncodeError as error:
         raise InputError(f"{output} has a name that is not valid Unicode, as this format needs. Rename it.") from error
 

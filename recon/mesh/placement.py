@@ -23,6 +23,7 @@ _SURVEY_CELLS = (128, 256)  # for a coarse mesh and a fine one; gaps of under fi
 # In radii of the bounding sphere: how far a reconstructed table strays from its plane.
 _TABLE_ROUGHNESS = 0.015
 _LEVEL_COSINE = 0.9
+_SAME_COSINE = np.cos(np.radians(2))  # within this, a cut along the table gives the better base
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Placement:
 
 
 def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
-    """Stands the object on its support, be that a table or a wall, or else by the capture's up."""
+    """Stands the object on its support, be that a table or a wall, unless it has none or dataset.up says otherwise."""
     if not len(faces) or not np.isfinite(world_vertices).all():
         raise InputError("The mesh is empty or has vertices that are not finite. Train again, or check mesh.ply.")
     from_world = np.linalg.inv(capture.to_world)
@@ -56,6 +57,8 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
         raise InputError("The cameras see next to nothing of the mesh. Use the case that the mesh was trained on.")
     points, normals, support = scan.points[seen], scan.normals[seen], capture.support
 
+    if support is not None and _is_overruled(capture):
+        support = None
     up = capture.up if capture.up is not None else _camera_up(capture.cameras) if support is None else support[:3]
     turn = upright_axes(up if support is None else support[:3], capture.cameras.centres.mean(axis=0))
     points, normals, vertices = (array @ turn.T for array in (points, normals, vertices))
@@ -74,6 +77,13 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     motion = block_diag(turn, 1)
     sight = replace(sight, cameras=sight.cameras.transformed(motion))
     return Placement(motion @ from_world, vertices, capture.cameras.transformed(motion), turn @ up, lower, upper, sight)
+
+
+def _is_overruled(capture: Capture) -> bool:
+    """Whether the user has named another up than the support's."""
+    if capture.settings is None or capture.settings.up is None or capture.up is None or capture.support is None:
+        return False
+    return bool(capture.up @ capture.support[:3] < _SAME_COSINE)
 
 
 def upright_axes(up: Vector, front: Vector) -> Float[np.ndarray, "3 3"]:

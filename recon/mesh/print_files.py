@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 from jaxtyping import UInt8
 
-from recon.files import atomic_path
+from recon.files import write_bytes
 from recon.geometry.vectors import Points, unit
 from recon.mesh.march import Faces
 from recon.mesh.triangles import area_vectors
@@ -20,8 +20,7 @@ def write_stl(vertices: Points, faces: Faces, path: Path) -> None:
     # Checkers compare each normal with the one that they get from the stored corners.
     stored = vertices.astype(np.float32).astype(float)
     mesh = trimesh.Trimesh(stored, faces, face_normals=unit(area_vectors(stored, faces)), process=False)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(trimesh.exchange.stl.export_stl(mesh))
+    write_bytes(path, trimesh.exchange.stl.export_stl(mesh))
 
 
 def write_3mf(vertices: Points, faces: Faces, colours: UInt8[np.ndarray, "vertices 3"], path: Path) -> None:
@@ -47,8 +46,5 @@ def write_3mf(vertices: Points, faces: Faces, colours: UInt8[np.ndarray, "vertic
     solid.SetAllTriangleProperties(structures(lib3mf.TriangleProperties, properties, np.uint32))
 
     model.AddBuildItem(solid, wrapper.GetIdentityTransform())
-    with atomic_path(path) as temporary:
-        try:
-            model.QueryWriter("3mf").WriteToFile(str(temporary))
-        except lib3mf.ELib3MFException as error:
-            raise OSError(str(error)) from error
+    # lib3mf aborts the process when a write of its own fails.
+    write_bytes(path, bytes(model.QueryWriter("3mf").WriteToBuffer()))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from recon.mesh.printability import OVERHANG_DEGREES, Printability
 
@@ -29,7 +30,7 @@ class ExportReport:
     def to_json(self) -> str:
         facts = asdict(self)
         printing = facts.pop("printing") or {}
-        return json.dumps({**facts, **printing, "warnings": self.warnings}, indent=2)
+        return json.dumps({**facts, "file": Path(self.file).name, **printing, "warnings": self.warnings}, indent=2)
 
     def to_text(self) -> str:
         rows = {

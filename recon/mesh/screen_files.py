@@ -3,10 +3,12 @@
 import re
 import zlib
 from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import trimesh
+from jaxtyping import UInt8
 from PIL import Image
 from trimesh.exchange.gltf import export_glb
 from trimesh.exchange.obj import export_obj
@@ -14,6 +16,7 @@ from trimesh.visual.material import PBRMaterial, SimpleMaterial
 
 from recon.files import atomic_path
 from recon.mesh.bake import TexturedMesh
+from recon.mesh.companions import checksum, free_files
 
 
 def write_glb(mesh: TexturedMesh, path: Path) -> None:
@@ -36,16 +39,29 @@ def write_obj(mesh: TexturedMesh, path: Path) -> None:
     name = re.sub(r"[\s#]", "_", path.stem)  # OBJ has no way to quote a file's name
     if name != path.stem:
         name += f"_{zlib.crc32(path.stem.encode()):08x}"  # "a b.obj" must not replace the textures of "a_b.obj"
-    library, colour, normal = (f"{name}{ending}" for ending in (".mtl", "_colour.png", "_normal.png"))
+    endings = (".mtl", "_colour.png", "_normal.png")
+    beside = free_files(lambda mark: [path.with_name(f"{name}{mark}{end}") for end in endings], _is_unedited)
+    library, colour, normal = (file.name for file in beside)
     text = export_obj(_with_material(mesh, SimpleMaterial(name="surface")), include_normals=True, mtl_name=library)
-    material = f"newmtl surface\nKd 1 1 1\nKs 0 0 0\nmap_Kd {colour}\nnorm {normal}\nmap_Bump {normal}\n"
+    material = f"newmtl surface\nKd 1 1 1\nKs 0 0 0\nmap_Kd {colour}\nnorm {normal}\nmap_Bump {normal}\n".encode()
+    maps = [_png(mesh.colour_map), _png(mesh.normal_map)]
     with ExitStack() as files:
-        targets = (path, path.with_name(library), path.with_name(colour), path.with_name(normal))
-        temporaries = [files.enter_context(atomic_path(target)) for target in targets]
-        temporaries[0].write_text(text, "utf-8")
-        temporaries[1].write_text(material, "utf-8")
-        Image.fromarray(mesh.colour_map).save(temporaries[2])
-        Image.fromarray(mesh.normal_map).save(temporaries[3])
+        for target, content in zip([path, *beside], [text.encode(), _sealed(material, maps), *maps], strict=True):
+            files.enter_context(atomic_path(target)).write_bytes(content)
+
+
+def _png(pixels: UInt8[np.ndarray, "height width 3"]) -> bytes:
+    Image.fromarray(pixels).save(content := BytesIO(), "PNG")
+    return content.getvalue()
+
+
+def _sealed(material: bytes, maps: list[bytes]) -> bytes:
+    return f"# checksum {checksum(material, *maps)}\n".encode() + material
+
+
+def _is_unedited(contents: list[bytes]) -> bool:
+    library, *maps = contents
+    return library == _sealed(library.partition(b"\n")[2], maps)
 
 
 def _with_material(mesh: TexturedMesh, material: PBRMaterial | SimpleMaterial) -> trimesh.Trimesh:

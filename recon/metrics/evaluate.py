@@ -50,7 +50,7 @@ def evaluate_mesh(
                 "Set evaluate.reference to a mesh or a cloud, or evaluate.dtu_dir to DTU's ground truth."
             )
         comparison = _comparison(mesh, read_geometry(path), settings, capture)
-        report = {"protocol": "surface", "reference": str(path), "seen_only": settings.seen_only, **comparison.scores()}
+        report = {"protocol": "surface", "reference": path.name, "seen_only": settings.seen_only, **comparison.scores()}
         errors = comparison.vertex_errors() if error_mesh else None
     if error_mesh and errors is not None:
         write_error_mesh(mesh, errors, 2 * settings.threshold_mm, error_mesh)
