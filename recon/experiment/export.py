@@ -3,11 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import trimesh
 
+from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
 from recon.experiment.cases import Experiment
 from recon.experiment.matching import as_trained
+from recon.experiment.settings import settings_from
+from recon.geometry.vectors import unit
 from recon.mesh.companions import write_report
 from recon.mesh.export import SCREEN_SUFFIXES, check_output, export
 from recon.mesh.report import ExportReport
@@ -18,7 +22,7 @@ def export_run(experiment: Experiment, output: Path) -> ExportReport:
     """The report is also written, as JSON beside the file."""
     settings = _for_output(experiment, output)
     check_output(output, settings)
-    mesh, capture = trimesh.load_mesh(experiment.folder.result(), process=False), experiment.capture()
+    mesh, capture = trimesh.load_mesh(experiment.folder.result(), process=False), _capture(experiment)
     # A checkpoint has the corrected poses, but users delete checkpoints to make room.
     if (checkpoint := experiment.folder.newest()) is not None:
         capture = as_trained(capture, checkpoint.model)
@@ -26,6 +30,16 @@ def export_run(experiment: Experiment, output: Path) -> ExportReport:
     report = export(mesh, capture, output, settings)
     write_report(report, output)
     return report
+
+
+def _capture(experiment: Experiment) -> Capture:
+    """Another up or unit is laid over what the run found, since looking again might move the bounds."""
+    asked, trained = experiment.settings.dataset, settings_from(experiment.folder.recorded()).dataset
+    dataset = replace(asked, up=trained.up, millimetres_per_unit=trained.millimetres_per_unit)
+    capture = replace(experiment, settings=replace(experiment.settings, dataset=dataset)).capture()
+    if asked.up is not None:
+        capture = replace(capture, up=unit(np.array(asked.up) @ capture.to_world[:3, :3]), settings=asked)
+    return replace(capture, millimetres_per_unit=asked.millimetres_per_unit or capture.millimetres_per_unit)
 
 
 def _for_output(experiment: Experiment, output: Path) -> ExportSettings:

@@ -43,11 +43,11 @@ def remesh(experiment: Experiment, device: torch.device, name: str | None) -> tu
         write_ply(mesh, path)
     if variant or summary is None or summary["steps"] != step:
         return mesh, [path]
-    if not is_as_written(folder, folder.mesh):
-        log.warning("%s may have been edited, so it is kept. To use the new mesh, copy it there.", folder.mesh)
-        return mesh, [path]
     with folder.claimed():
         if folder.finished() != summary:  # another run has taken the folder meanwhile
+            return mesh, [path]
+        if not is_as_written(folder, folder.mesh):
+            log.warning("%s may have been edited, so it is kept. To use the new mesh, copy it there.", folder.mesh)
             return mesh, [path]
         copy_file(path, folder.mesh)
         write_json(folder.summary, summary | mesh_facts(mesh, resolution))

@@ -58,7 +58,7 @@ def test_bad_flags_leave_nothing_behind(tiny, tmp_path, flags, said):
         ("--is_continue --ckpt_name ckpt_000007.pth", "ckpt_000030.pth, ckpt_000020.pth"),
         ("--is_continue --set model.sdf_network.d_hidden=8", "another model.sdf_network.d_hidden"),
         ("--is_continue --set dataset.sphere_scale=1.2 --end_iter 32", "other photos, bounds"),
-        ("--mode export --output model.stl --set dataset.sphere_scale=1.2", "other photos, bounds"),
+        ("--mode export --output model.stl --set dataset.sphere_scale=1.2", "sphere_scale shapes training"),
         ("--is_continue --set dataset.total_megapixels=0.05 --end_iter 32", "photo sizes"),
         ("--is_continue --no_masks --seed 5", "no steps left, so another dataset.use_masks, train.seed"),
         ("--set train.hold_out=1", "no photo to train on"),
