@@ -1,11 +1,13 @@
 """Telling photos from the other pictures that lie beside them."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from recon.capture.photos import inspect_photo, read_pixels
+from recon.capture.settings import MOST_PHOTOS
 from recon.errors import InputError
 
 _MASK_MARK = re.compile(r"(^|[._ -])mask([._ -]|$)|\.(jpe?g|png|tiff?|heic)$")
@@ -20,11 +22,15 @@ def without_masks(images: list[Path]) -> list[Path]:
     return [
         path
         for path, stem in zip(images, stems, strict=True)
-        if stem in unmarked or not (_MASK_MARK.sub("", stem) in unmarked or _is_two_toned(path))
+        if stem in unmarked
+        or not (
+            _MASK_MARK.sub("", stem) in unmarked or (path.is_file() and _is_two_toned(path, path.stat().st_mtime_ns))
+        )
     ]
 
 
-def _is_two_toned(path: Path) -> bool:
+@lru_cache(MOST_PHOTOS)  # a case is listed several times
+def _is_two_toned(path: Path, _changed: int) -> bool:
     try:
         grey = read_pixels(inspect_photo(path), _GLANCE, "L").astype(int)
     except InputError:  # as a photo it is refused by name

@@ -101,6 +101,15 @@ def test_transforms_as_other_tools_write_them(written, gives_the_cameras, frame)
     assert gives_the_cameras(rewrite(written("transforms"), frame))
 
 
+def test_json_may_hold_comments_and_a_last_comma(written, gives_the_cameras):
+    text = (file := written("transforms") / "transforms.json").read_text()
+    file.write_text("// my vase\n" + text.replace("}\n ]", "},\n ]"), "utf-16")
+    assert gives_the_cameras(file.parent)
+    file.write_text(text.replace('.png",', '.png"', 1))
+    with pytest.raises(InputError, match="in line 5"):
+        read(file.parent)
+
+
 def test_a_lone_split_is_read_and_its_depth_maps_are_not_photos(written, gives_the_cameras, caplog):
     case = rewrite(written("transforms"), name="transforms_test.json")
     for photo in list((case / "images").iterdir()):

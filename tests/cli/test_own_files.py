@@ -35,6 +35,8 @@ def test_an_export_replaces_only_its_own_unedited_companions(tiny, run_folder, t
     pytest.importorskip("xatlas")
     case = shutil.copytree(tiny_case, tmp_path / "case")
     folder, mine = case / "image", ["vase.mtl", "vase.obj.json"]
+    with Folder(run_folder).conf.open("a") as conf:
+        conf.write("export.hollow_mm = 2\n")  # remembered for prints, and no obstacle here
 
     def export():
         assert tiny(run_folder, "--case", case, *SMALL_OBJ, folder / "vase.obj").status == 0

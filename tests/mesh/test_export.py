@@ -208,7 +208,7 @@ def test_an_impossible_request_says_why_and_leaves_the_earlier_file(
 
 
 def test_a_3mf_that_cannot_be_opened_is_a_message(dome, make_capture, tmp_path, monkeypatch):
-    monkeypatch.setattr("recon.mesh.print_files.atomic_path", lambda path: nullcontext(tmp_path / "gone" / path.name))
+    monkeypatch.setattr("recon.files.atomic_path", lambda path: nullcontext(tmp_path / "gone" / path.name))
     with pytest.raises(InputError, match="cannot be written"):
         export(dome, make_capture(), tmp_path / "model.3mf", SMALL)
 

@@ -9,6 +9,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import pyjson5
 
 from recon.errors import InputError
 
@@ -28,10 +31,27 @@ def parsing(file: Path, expected: str) -> Iterator[None]:
         raise InputError(f"{file} cannot be read ({str(error).strip()}). It should be {expected}.") from error
 
 
+def text_of(file: Path) -> str:
+    """In UTF-8 or UTF-16. Other bytes are kept, as they are in the names of files."""
+    content = file.read_bytes()
+    return content.decode(json.detect_encoding(content), "surrogateescape")
+
+
+def json_of(file: Path) -> Any:
+    """With comments, which instant-ngp allows, and the comma that deleting a last entry leaves."""
+    text = text_of(file).encode(errors="replace").decode()
+    try:
+        return pyjson5.decode(text)
+    except pyjson5.Json5Exception as error:
+        message = re.sub(
+            r"near (\d+)", lambda at: f"in line {text.count(chr(10), 0, int(at[1])) + 1}", error.message or ""
+        )
+        raise ValueError(message) from error
+
+
 def content_lines(file: Path) -> Iterator[tuple[str, str]]:
     """Where each line is that is neither blank nor a comment, and its text."""
-    content = file.read_bytes()
-    for number, line in enumerate(content.decode(json.detect_encoding(content), "surrogateescape").splitlines(), 1):
+    for number, line in enumerate(text_of(file).splitlines(), 1):
         if (line := line.strip()) and not line.startswith("#"):
             yield f"line {number}", line
 

@@ -1,6 +1,5 @@
 """`transforms.json` of Blender's NeRF scenes, instant-ngp and nerfstudio: camera to world, with OpenGL's axes."""
 
-import json
 import logging
 import math
 import re
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recon.capture.formats.parsing import parsing
+from recon.capture.formats.parsing import json_of, parsing
 from recon.capture.formats.unread import warn_of_rivals
 from recon.capture.listing import ImageFinder, check_count, child, entries, folded, list_photos, photos_in, some_of
 from recon.capture.photos import Size, inspect_photo
@@ -37,7 +36,7 @@ def read(case: Path, file: Path) -> Calibration:
     # The other splits of a benchmark are meant to be left out.
     warn_of_rivals(file, [path for path in _files(case) if path.name not in _HELD_OUT or file.name in _HELD_OUT])
     with parsing(file, _LAYOUT):
-        shared = json.loads(file.read_bytes())
+        shared = json_of(file)
         check_count(len(shared["frames"]), file)
         for own in shared["frames"]:
             frame = _entries(shared) | _entries(own)
