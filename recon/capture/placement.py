@@ -82,6 +82,9 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
         plane = support.plane
     elif plane is None and sheet and (heights(sheet.plane, cameras.centres) > 0).all():
         plane = sheet.plane
+    if bounds and to_world is None and plane is not None and settings.find_support:
+        # Outlines say nothing about what lies under the table, and the hull runs on there.
+        bounds = _masked_bounds(survey, scene, bounds, 1, plane) or bounds
     if bounds is None:
         above = (
             np.ones(len(scene.points), bool) if plane is None else heights(plane, scene.points) > 0.01 * scene.distance
@@ -97,12 +100,15 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
     return Placement(to_world, plane if settings.find_support or settings.support else None, up, scale)
 
 
-def _masked_bounds(survey: Survey, scene: Surroundings, within: Sphere, passes: int) -> Sphere | None:
+def _masked_bounds(
+    survey: Survey, scene: Surroundings, within: Sphere, passes: int, floor: Plane | None = None
+) -> Sphere | None:
     """Round the visual hull, and round the sparse points of parts that too few photos frame to be in it."""
     assert scene.on_mask is not None
     subject = scene.main_cluster(scene.on_mask)
     for _ in range(passes):
         cells, spacing = visual_hull(survey, within)
+        cells = cells if floor is None else cells[heights(floor, cells) > -spacing]
         if not len(cells):
             return None
         tight = Sphere.around(np.concatenate([cells, subject[Sphere.around(cells).holds(subject, 1.3)]]))

@@ -97,10 +97,14 @@ def _gaps(flat: Float[np.ndarray, "n 2"], subject: Float[np.ndarray, "m 2"]) -> 
 
 def _bears(scene: Surroundings, plane: Plane, own: Bool[np.ndarray, " n"], subject: Vectors, ball: Sphere) -> bool:
     """Whether the plane comes near the object, and hides next to nothing that the photos frame as much."""
-    attention = framed(scene.cameras, subject).mean() if len(subject) else 0
+    attention = framed(scene.cameras, subject if len(subject) else ball.centre[None]).mean()
     behind = own & (heights(plane, scene.points) < -3 * _TOLERANCE * scene.distance)
     behind &= ball.holds(scene.points) | (ball.holds(scene.points, 3) & (scene.attention > 0.7 * attention))
-    return behind.sum() <= 2 + 0.08 * len(subject) and bool(heights(plane, ball.centre) < 1.3 * ball.radius)
+    # Some matches in a table's grain go astray, however few points the object has.
+    strays = 0.03 * np.count_nonzero(np.abs(heights(plane, scene.points)) < _TOLERANCE * scene.distance)
+    return behind.sum() <= 2 + max(0.08 * len(subject), strays) and bool(
+        heights(plane, ball.centre) < 1.3 * ball.radius
+    )
 
 
 def _spread(values: np.ndarray) -> float:

@@ -1,16 +1,31 @@
 """Outlines from the segmenter."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Float
+from skimage.segmentation import clear_border
 
 from recon.capture.finding.clues import Clues
-from recon.capture.finding.segmenter import FIRST_CORNER, LAST_CORNER, OFF, ON, Embedding, Segmenter
-from recon.capture.finding.shots import Map, Region, Shot, depth_in, overlap
+from recon.capture.finding.painting import Painter
+from recon.capture.finding.segmenter import FIRST_CORNER, LAST_CORNER, OFF, ON, Segmenter
+from recon.capture.finding.shots import Map, Region, Shot, depth_in, overlap, rim
 from recon.capture.finding.table import SURELY_TABLE
 from recon.geometry.epipolar import Pixels
+
+_FIRM = 1.0  # a logit that the model is sure of
+_PAINTED_SCORE = 0.75
+
+
+class Answer(NamedTuple):
+    logits: Map
+    score: float  # from 0 to 1
+
+    @property
+    def region(self) -> Region:
+        return self.logits > 0
 
 
 class Asker:
@@ -18,54 +33,80 @@ class Asker:
 
     def __init__(self, segmenter: Segmenter, shot: Shot, likeness: Map) -> None:
         self._segmenter, self._shot, self._table = segmenter, shot, likeness > SURELY_TABLE
-        self._embedding: Embedding = segmenter.embed(shot.picture)
+        self._painter = Painter(shot, likeness)
+        self._embedding = segmenter.embed(shot.picture)
+        self._last: tuple[Region, list[Answer]] | None = None  # what was expected when it last asked, and the answers
 
     def guess(self, clues: Clues) -> Region:
         """All things that are neither table nor room."""
         shot = self._shot
         pixels = np.argwhere(shot.dots(clues.probes(shot.frame.view)) & ~self._table)[:, ::-1]
-        things = np.zeros(shot.shape, bool)
-        for answer, score in self._answers(pixels[:, None], [ON]) if len(pixels) else ():
-            rim = np.concatenate([answer[2], answer[-3], answer[:, 2], answer[:, -3]])
-            if score > 0.75 and rim.mean() < 0.12 and not self._is_table(answer):
-                things |= answer
+        things = [
+            answer
+            for answer in (self._ask(pixels[:, None], [ON]) if len(pixels) else ())
+            if answer.score > 0.75 and rim(answer.region).mean() < 0.12
+        ]
         if len(dots := shot.pixels(clues.points)) >= 30:
             spread = dots[np.linspace(0, len(dots) - 1, 7).astype(int)[1:-1]]
-            hints = np.concatenate([np.quantile(dots, [0.005, 0.995], axis=0), spread])
-            answers = self._answers(hints[None], [FIRST_CORNER, LAST_CORNER] + [ON] * len(spread))
+            answers = self._ask_once(np.quantile(dots, [0.005, 0.995], axis=0), spread, spread[:0])
             marked = shot.dots(clues.points)
-            answer, _ = max(answers, key=lambda each: each[0][marked].mean() + 0.3 * each[1])
-            things |= answer & (not self._is_table(answer))
-        return things
+            things.append(max(answers, key=lambda each: self._region(each)[marked].mean() + 0.3 * each.score))
+        regions = [region for region in map(self._region, things) if self._table[region].sum() <= 0.25 * region.sum()]
+        # Colour finds wires and mirrors that the model passes over, but also runs off into the room.
+        return np.any([clear_border(self._painter.guess(clues), 2), *regions], 0)
 
-    def outline(self, expected: Region) -> Region:
-        """The answer that is most like what the other photos lead one to expect."""
-        if not (expected & ~self._table).any():
+    def outline(self, expected: Region, clues: Clues) -> Region:
+        """The surest answer that is like what is expected. Where the model wavers, the other photos decide."""
+        wanted = expected & ~self._table
+        if not wanted.any():
             return expected
-        depth = depth_in(expected)
+        marked = self._shot.dots(clues.points) & wanted
+        # The hull closes gaps that few photos look through, and their colour gives them away.
+        painted = self._painter.outline(expected, clues)
+        if self._last is None or overlap(self._last[0], expected) < 0.97:
+            self._last = expected, self._answers(expected, wanted & painted, marked)
+
+        def merit(answer: Answer) -> float:
+            region = self._region(answer)
+            return (
+                (overlap(region, wanted) + overlap(region, painted)) / 2
+                + answer.score
+                + (region[marked].mean() if marked.sum() >= 30 else 0)
+            )
+
+        # Wires are too thin for the model.
+        by_colour = Answer(np.where(painted, 3, -3).astype(np.float32), _PAINTED_SCORE)
+        best = max(self._last[1] + [by_colour] * (not rim(painted).any()), key=merit)
+        logits, wavering = self._shot.stretched(best.logits), np.clip((0.97 - best.score) / 0.1, 0, 1)
+        # Near the expected outline, the photo knows better.
+        depth = depth_in(expected) / self._shot.side
+        inside, outside = (np.clip(sign * depth / 0.01 - 1.5, 0, most) for sign, most in ((1, 3), (-1, 6)))
+        return logits + wavering * (inside * painted - outside) - 6 * (depth_in(self._table) > 3) > 0
+
+    def _answers(self, expected: Region, wanted: Region, marked: Region) -> list[Answer]:
         left, top, width, height = cv2.boundingRect(expected.view(np.uint8))
         box = np.array([[left, top], [left + width - 1, top + height - 1]], float)
-        on = _deepest(depth_in(expected & ~self._table), 6)
         boxed = np.zeros_like(expected)
         boxed[top : top + height, left : left + width] = True
-        off = _deepest(depth_in(boxed & (~expected | self._table)), 3)
-        answers = []
-        for corners, ons, offs in ((box, on[:1], off[:0]), (box, on, off), (box[:0], on[:3], off)):
-            kinds = [FIRST_CORNER, LAST_CORNER][: len(corners)] + [ON] * len(ons) + [OFF] * len(offs)
-            if len(ons) or len(corners):
-                answers += self._answers(np.concatenate([corners, ons, offs])[None], kinds)
-        wanted = (depth > 0) & ~self._table
-        return max(answers, key=lambda each: overlap(each[0], wanted) + each[1])[0]
+        on, off = _deepest(depth_in(wanted), 6), _deepest(depth_in(boxed & ~wanted), 3)
+        questions = [(box, on[:1], off[:0]), (box, on, off), (box[:0], on[:3], off)]
+        if marked.sum() >= 30:
+            # Seen from one side, the hull holds much more than the object, and the sparse points do not.
+            gaps = -depth_in(marked) - 0.04 * self._shot.side
+            questions.append((box, _deepest(depth_in(wanted & (gaps < 0)), 5), _deepest(gaps * ~wanted, 3)))
+        return [answer for question in questions for answer in self._ask_once(*question)]
 
-    def _answers(self, hints: Float[np.ndarray, "questions hints 2"], kinds: list[int]) -> list[tuple[Region, float]]:
-        logits, scores = self._segmenter.ask(self._embedding, hints, np.tile(kinds, (len(hints), 1)))
-        # An answer that is sure of itself changes little with the threshold.
-        firmness = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clip(min=1)
-        scores = (scores + firmness) / 2
-        return [(self._shot.stretched(each) > 0, score) for each, score in zip(logits, scores.tolist(), strict=True)]
+    def _ask_once(self, corners: Pixels, on: Pixels, off: Pixels) -> list[Answer]:
+        kinds = [FIRST_CORNER, LAST_CORNER][: len(corners)] + [ON] * len(on) + [OFF] * len(off)
+        return self._ask(np.concatenate([corners, on, off])[None], kinds) if kinds else []
 
-    def _is_table(self, answer: Region) -> bool:
-        return bool(np.count_nonzero(answer & self._table) > 0.25 * np.count_nonzero(answer))
+    def _ask(self, hints: Float[np.ndarray, "questions hints 2"], kinds: list[int]) -> list[Answer]:
+        logits, overlaps = self._segmenter.ask(self._embedding, hints, np.tile(kinds, (len(hints), 1)))
+        firmness = (logits > _FIRM).sum((1, 2)) / (logits > -_FIRM).sum((1, 2)).clip(min=1)
+        return list(map(Answer, logits, (overlaps + firmness) / 2))
+
+    def _region(self, answer: Answer) -> Region:
+        return self._shot.stretched(answer.logits) > 0
 
 
 def _deepest(depth: Map, most: int) -> Pixels:

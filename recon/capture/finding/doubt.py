@@ -4,13 +4,17 @@ import numpy as np
 
 from recon.capture.finding.clues import Clues
 from recon.capture.finding.search import Agreement
-from recon.capture.finding.shots import depth_in, overlap
+from recon.capture.finding.shots import depth_in, overlap, rim
 
 _LEAST_TYPICAL_OVERLAP, _LEAST_LOW_OVERLAP = 0.85, 0.75
-_FEWEST_POINTS, _LEAST_HELD = 20, 0.8
+_MOST_OVERFLOWING = 0.7
+_FEWEST_POINTS, _LEAST_HELD = 5, 0.8
 
 
-def doubt(found: Agreement, clues: Clues) -> str | None:
+def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
+    # Colours tell an object from its room only where most photos show the room all round it.
+    if not has_model and np.mean([rim(outline).mean() > 0.02 for outline in found.outlines]) > _MOST_OVERFLOWING:
+        return "it overflows the photos"
     pairs = list(zip(found.shots, found.outlines, strict=True))
     low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
     if typical < _LEAST_TYPICAL_OVERLAP or low < _LEAST_LOW_OVERLAP:
@@ -22,7 +26,10 @@ def doubt(found: Agreement, clues: Clues) -> str | None:
         sightings += framed
         hits[framed] += depth_in(outline)[tuple(pixels[0, framed].round().astype(int).T[::-1])] > -0.01 * shot.side
     held = hits > 0.8 * sightings
-    # Where next to none is held, the points are those of something beside a plain object.
-    if held.sum() >= _FEWEST_POINTS and held.mean() < _LEAST_HELD:
+    # Where none is held, the points are those of something beside a plain object.
+    if held.sum() < _FEWEST_POINTS:
+        return None
+    # A rumpled cloth has points too, but the photos frame them less often.
+    if held[sightings >= np.median(sightings[held])].mean() < _LEAST_HELD:
         return "it would leave out parts that the photos show"
     return None

@@ -82,11 +82,13 @@ class Votes:
     """What the outlines say about each cell."""
 
     grid: Grid
-    depths: Float[np.ndarray, "ranks x y z"]  # how far inside the outlines it is, for those that hold it least
+    depths: Volume  # how far inside the outlines it is, but for the few that hold it least
     sightings: Int[np.ndarray, "x y z"]  # how many photos frame it
 
     @classmethod
-    def of(cls, grid: Grid, shots: list[Shot], outlines: list[Region], ranks: int) -> "Votes":
+    def of(cls, grid: Grid, shots: list[Shot], outlines: list[Region], forgiven: float) -> "Votes":
+        """`forgiven` is the share of the photos framing a cell that may leave it out."""
+        ranks = 1 + int(forgiven * len(shots))
         depths, sightings = np.full((ranks, *grid.shape), np.inf, np.float32), np.zeros(grid.shape, np.int16)
         for shot, outline in zip(shots, outlines, strict=True):
             frame, camera = shot.frame, shot.camera
@@ -103,14 +105,13 @@ class Votes:
             sightings += framed
             for rank in depths:
                 depth, rank[:] = np.maximum(rank, depth), np.minimum(rank, depth)
-        return cls(grid, depths, sightings)
+        return cls(grid, np.take_along_axis(depths, (forgiven * sightings).astype(int)[None], 0)[0], sightings)
 
-    def solid(self, forgiven: float, least_seen: float, table: Plane | None) -> Volume:
-        """Positive in cells that a share of the photos frame, and that at most a share of these leave out."""
-        rank = np.minimum(forgiven * self.sightings, len(self.depths) - 1).astype(int)
-        depth, most = np.take_along_axis(self.depths, rank[None], 0)[0], 2 * self.grid.spacing
-        depth = np.where(self.sightings >= max(3, least_seen * self.sightings.max()), depth, -most)
-        return (depth if table is None else np.minimum(depth, self.grid.linear(table))).clip(-most, most)
+    def solid(self, least_seen: float, table: Plane | None) -> Volume:
+        """Positive in the cells above the table that the outlines hold, and that a share of the photos frame."""
+        most = 2 * self.grid.spacing
+        depths = np.where(self.sightings >= max(3, least_seen * self.sightings.max()), self.depths, -most)
+        return (depths if table is None else np.minimum(depths, self.grid.linear(table))).clip(-most, most)
 
 
 def pieces(solid: Volume) -> Int[np.ndarray, "x y z"]:

@@ -1,22 +1,26 @@
 """Finding the object in a case that has no masks."""
 
 import logging
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from recon.capture.finding.clues import Clues, Pick
 from recon.capture.finding.doubt import doubt
+from recon.capture.finding.painting import Painter
 from recon.capture.finding.saved import Drawn, SavedMasks
-from recon.capture.finding.search import MARGIN, Agreement, search
+from recon.capture.finding.search import KEY_MEGAPIXELS, MARGIN, Agreement, Method, search
 from recon.capture.finding.sharpen import sharpened
-from recon.capture.finding.shots import Shot, depth_in
+from recon.capture.finding.shots import Shot, depth_in, tidied
 from recon.capture.finding.weights import weights_folder
 from recon.capture.findings import outlines_key
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
+from recon.errors import InputError
 
 log = logging.getLogger(__name__)
 _MEGAPIXELS = 2.1
-_REACH = 0.008  # how far an outline may be off, as a share of its shot's side
+_SLACK = 0.008  # how far an outline may be off, as a share of its shot's side
 
 
 def find_outlines(
@@ -29,28 +33,43 @@ def find_outlines(
         clues = clues.picking(Pick.of(calibration.views, settings.object_photo, settings.object_pixel))
     weights = weights_folder(settings.segmenter_folder) if settings.use_segmenter else None
     is_as_asked = weights is not None or not settings.use_segmenter
-    if not weights:
-        return None, is_as_asked
-    from recon.capture.finding.asking import Asker
-    from recon.capture.finding.segmenter import Segmenter
-
-    log.info("Finding the object in %d photos.", len(saved.views))
-    found = search(saved.views, clues, partial(Asker, Segmenter(weights)))
-    if found is None or doubt(found, clues):
-        log.warning("No outline of the object is certain, so none is used.")
+    if not is_as_asked and saved.read(key := outlines_key(calibration, replace(settings, use_segmenter=False))):
+        return key, False
+    how = "with the segmenter" if weights else "without the segmenter, by its colours and the table's grain"
+    log.info("Finding the object in %d photos %s.", len(saved.views), how)
+    found = search(saved.views, clues, _asking(weights) if weights else Painter)
+    if found is None and clues.pick:
+        raise InputError(
+            f"No object was found at dataset.object_pixel of {settings.object_photo}. Give a pixel well inside an "
+            "object that most photos show and that any given bounds hold."
+        )
+    reason = doubt(found, clues, weights is not None) if found else "nothing stands out in all the photos"
+    if found is None or reason:
+        log.warning("No outline of the object is used, since %s. Masks of your own would help a plain object.", reason)
         return None, is_as_asked
     saved.write(key, partial(draw, found))
     return key, is_as_asked
 
 
+def _asking(weights: Path) -> Method:
+    # These import torch and transformers, which other runs are spared.
+    from recon.capture.finding.asking import Asker
+    from recon.capture.finding.segmenter import Segmenter
+
+    return partial(Asker, Segmenter(weights))
+
+
 def draw(found: Agreement, view: View) -> Drawn | None:
+    """At the size at which the photo is trained on. Photos that the search passed over are cut by colour."""
     if (box := found.hull.box(view, MARGIN)) is None:
         return None
-    shot = Shot.of(view, box, _MEGAPIXELS)
-    for own, outline in zip(found.shots, found.outlines, strict=True):
-        if own.frame.view is view:
-            region = shot.taken_from(own, depth_in(outline)) > 0
-            break
+    drawn = [pair for pair in zip(found.shots, found.outlines, strict=True) if pair[0].frame.view is view]
+    if drawn:
+        ((small, outline),) = drawn
     else:
-        region = found.hull.shadow(shot)
-    return shot.frame, sharpened(shot.picture, region, max(2, _REACH * shot.side))
+        small = Shot.of(view, box, KEY_MEGAPIXELS)
+        expected = found.hull.shadow(small)
+        outline = tidied(Painter(small, found.table.likeness(small)).cut_near(expected), expected)
+    shot = Shot.of(view, box, _MEGAPIXELS)
+    region, cover = shot.taken_from(small, depth_in(outline)) > 0, shot.taken_from(small, found.table.cover(small))
+    return shot.frame, sharpened(shot.picture, region, cover * small.side / shot.side, max(2, _SLACK * shot.side))

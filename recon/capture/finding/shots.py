@@ -15,6 +15,7 @@ from recon.geometry.vectors import Vectors
 
 Region = Bool[np.ndarray, "height width"]
 Map = Float[np.ndarray, "height width"]
+_SPECK = 2e-4  # of a shot's area
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,18 @@ def overlap(first: Region, second: Region) -> float:
     return int(np.count_nonzero(first & second)) / (int(np.count_nonzero(first | second)) or 1)
 
 
-def joined_to(region: Region, anchor: Region) -> Region:
-    """The pieces of `region` that reach into `anchor`."""
+def rim(region: Region) -> Bool[np.ndarray, " pixels"]:
+    return np.concatenate([region[1], region[-2], region[:, 1], region[:, -2]])
+
+
+def blurred(values: np.ndarray, deviation: float) -> np.ndarray:
+    return cv2.GaussianBlur(values, (2 * int(np.ceil(2 * deviation)) + 1,) * 2, deviation)
+
+
+def tidied(region: Region, expected: Region) -> Region:
+    """The pieces that reach into `expected`, less the islands and the holes that are too small to be trusted."""
+    for _ in range(2):
+        labels = ndimage.label(region, np.ones((3, 3)))[0]
+        region = ~(region & (np.bincount(labels.ravel()) > _SPECK * region.size)[labels])
     labels, count = ndimage.label(region, np.ones((3, 3)))
-    return (np.bincount(labels[anchor & region], minlength=count + 1) > 0)[labels]
+    return (np.bincount(labels[expected & region], minlength=count + 1) > 0)[labels]
