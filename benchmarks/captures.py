@@ -32,7 +32,7 @@ from recon.scenes.catalogue import SCENES
 from recon.scenes.write import write_scene
 
 
-def _case(work: Path, name: str) -> Path:
+def case_folder(work: Path, name: str) -> Path:
     if name in SCENES and not (work / "scenes" / name).exists():
         write_scene(SCENES[name], work / "scenes" / name)
     return work / "scenes" / name if name in SCENES else Path(name)
@@ -48,7 +48,7 @@ def _alignment(case: Path, photos: Path, cache: Path, use_masks: bool) -> tuple[
 
 
 def poses(work: Path, names: list[str]) -> Iterator[tuple]:
-    for case in (_case(work, name) for name in names):
+    for case in (case_folder(work, name) for name in names):
         began = time.process_time()
         _, errors = _alignment(case, case, work / f"poses-{case.name}", use_masks=False)
         seconds = time.process_time() - began
@@ -56,7 +56,7 @@ def poses(work: Path, names: list[str]) -> Iterator[tuple]:
 
 
 def sheet(work: Path, names: list[str]) -> Iterator[tuple]:
-    for case in (_case(work, name) for name in names):
+    for case in (case_folder(work, name) for name in names):
         photos, cache = work / f"sheet-{case.name}" / "photos", work / f"sheet-{case.name}"
         scale = load_capture(photos if photos.exists() else lay_sheet(case, photos), cache=cache).millimetres_per_unit
         true = np.cbrt(np.linalg.det(_alignment(case, photos, cache, use_masks=True)[0]))
@@ -65,7 +65,7 @@ def sheet(work: Path, names: list[str]) -> Iterator[tuple]:
 
 def chamfer(work: Path, names: list[str], flags: list[str]) -> Iterator[tuple]:
     for name, *ways in (spelled.split(":") for spelled in names):
-        case = _case(work, name)
+        case = case_folder(work, name)
         more = ["--set", "dataset.format=photos"] * ("photos" in ways) + ["--no_masks"] * ("no_masks" in ways)
         run = train(work / "-".join([case.name, *ways]), case, *more, *flags)
         path = run.folder / "mesh.ply"
@@ -78,7 +78,7 @@ def chamfer(work: Path, names: list[str], flags: list[str]) -> Iterator[tuple]:
 
 def large(work: Path, names: list[str]) -> Iterator[tuple]:
     """The case's photos are enlarged, and repeated as hard links."""
-    case = _case(work, names[0])
+    case = case_folder(work, names[0])
     views, sphere = views_of(case), np.load(case / "cameras_sphere.npz")["scale_mat_0"]
     size = tuple(round(length * (24e6 / np.prod(views[0].photo.size)) ** 0.5) for length in views[0].photo.size)
     projections = resizing(views[0].photo.size, size) @ cameras_of(views).projections

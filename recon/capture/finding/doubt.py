@@ -4,10 +4,10 @@ import numpy as np
 
 from recon.capture.finding.clues import Clues
 from recon.capture.finding.search import Agreement
-from recon.capture.finding.shots import depth_in, overlap, rim
+from recon.capture.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
 
 _LEAST_TYPICAL_OVERLAP, _LEAST_LOW_OVERLAP = 0.85, 0.75
-_MOST_OVERFLOWING = 0.7
+_MOST_OVERFLOWING, _LEAST_EDGINESS = 0.7, 1.15
 _FEWEST_POINTS, _LEAST_HELD = 5, 0.8
 
 
@@ -19,6 +19,8 @@ def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
     if typical < _LEAST_TYPICAL_OVERLAP or low < _LEAST_LOW_OVERLAP:
         return "the photos disagree about it"
+    if np.median([_edginess(shot, outline) for shot, outline in pairs]) < _LEAST_EDGINESS:
+        return "it follows no edge in the photos"
     sightings, hits = np.zeros((2, len(clues.points)))
     for shot, outline in pairs:
         pixels, depths = shot.camera.project(clues.points)
@@ -33,3 +35,11 @@ def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     if held[sightings >= np.median(sightings[held])].mean() < _LEAST_HELD:
         return "it would leave out parts that the photos show"
     return None
+
+
+def _edginess(shot: Shot, outline: Region) -> float:
+    """How many times as fast the colour changes on the outline as beside it."""
+    slopes = np.linalg.norm(np.gradient(blurred(shot.picture.astype(np.float32), 1.5), axis=(0, 1)), axis=(0, 3))
+    gaps = np.abs(depth_in(outline))
+    on, beside = slopes[gaps < 1], slopes[(gaps > 4) & (gaps < 16)]
+    return float(np.median(on) / (np.median(beside) + 0.2)) if len(on) and len(beside) else 0
