@@ -14,10 +14,11 @@ from recon.capture.features import Features, Matches, detect, match_overlapping,
 from recon.capture.formats.colmap import read_model
 from recon.capture.listing import check_count, check_spelling, natural_key, short_names
 from recon.capture.masks import Mask, Masks, find_masks
-from recon.capture.photos import Photo, in_parallel, inspect_photo, read_pixels, size_within, turned_size
+from recon.capture.photos import Photo, Size, in_parallel, inspect_photo, read_pixels, size_within, turned_size
 from recon.capture.placement import estimate_up
 from recon.capture.remembered import fingerprint, is_current, mark_current
 from recon.capture.settings import FEWEST_PHOTOS, CaptureSettings
+from recon.capture.turned import contradictions, middle_witnesses, on_object
 from recon.capture.views import Calibration, cameras_of
 from recon.errors import InputError
 from recon.geometry.bounds import focus
@@ -27,6 +28,7 @@ from recon.geometry.planes import plane_axes
 log = logging.getLogger(__name__)
 _MEGAPIXELS, _FEATURES = 1.2, 4000
 _WIDEST = 70  # degrees between two photos whose features can match
+_MOST_CONTRADICTED = 0.04  # of the pairs of photos that show the object
 _PARTNERS, _PAIRS = 6, 300  # for each photo, and more of them as far as there are fewer pairs than this
 
 
@@ -77,13 +79,36 @@ def _largest_model(case: Path, photos: dict[str, Photo], masks: Masks) -> Any:
 
 
 def _models(photos: dict[str, Photo], masks: Masks) -> list[Any]:
-    from recon.capture.mapping import map_photos
-
     features = in_parallel(lambda photo: _features(photo, masks.get(photo.path)), photos.values())
     features = without_still_background(features, 1.0)
-    in_sequence = {(view, view + step) for step in (1, 2) for view in range(len(photos) - step)}
-    matches = match_overlapping(features, max(_PARTNERS, _PAIRS // len(photos)), in_sequence)
     sizes = [turned_size(size_within(photo.size, _MEGAPIXELS), photo.turns) for photo in photos.values()]
+    models = _mapped(photos, sizes, features, matches := _matches(features))
+    if masks or not models:
+        return models
+    witnesses = middle_witnesses(features, sizes, matches)
+    failed = contradictions(models[0], list(photos), witnesses)
+    if failed < max(3, _MOST_CONTRADICTED * len(witnesses)):
+        return models
+    features = in_parallel(lambda each: on_object(*each), zip(photos.values(), sizes, features, strict=True))
+    own = _mapped(photos, sizes, features, _matches(features))
+    if not own or own[0].num_reg_images() < 0.9 * models[0].num_reg_images():
+        return models
+    if 2 * contradictions(own[0], list(photos), witnesses) > failed:
+        return models
+    log.info("The object seems to have been moved or turned over, so the photos are posed by it alone.")
+    return own
+
+
+def _matches(features: list[Features]) -> dict[tuple[int, int], Matches]:
+    in_sequence = {(view, view + step) for step in (1, 2) for view in range(len(features) - step)}
+    return match_overlapping(features, max(_PARTNERS, _PAIRS // len(features)), in_sequence)
+
+
+def _mapped(
+    photos: dict[str, Photo], sizes: list[Size], features: list[Features], matches: dict[tuple[int, int], Matches]
+) -> list[Any]:
+    from recon.capture.mapping import map_photos
+
     models = map_photos(photos, sizes, features, matches)
     if not models or not _is_folded(_angles(models[0], photos), matches):
         return models

@@ -19,6 +19,8 @@ from recon.capture.settings import CaptureSettings
 from recon.capture.video import extract_frames
 from recon.capture.views import cameras_of
 from recon.errors import InputError
+from recon.scenes.scene import Material
+from recon.scenes.shapes import CARVING
 
 
 def camera_error(found, scene):
@@ -128,3 +130,11 @@ def test_names_that_are_not_unicode_are_refused(tmp_path, suffix):
         (tmp_path / os.fsdecode(b"th\xe9%d%b" % (index, suffix))).touch()
     with pytest.raises(InputError, match=r"th\?0.*Rename it"):
         load_capture(tmp_path)
+
+
+def test_an_object_that_was_turned_over_is_posed_by_itself_without_masks(make_scene, tmp_path, caplog):
+    caplog.set_level("INFO")
+    stone, changes = Material(grain=0.3, grain_mm=1.4, gloss=0), {"views": 36, "size": (400, 300), "resolution": 96}
+    scene = make_scene(shape=CARVING, material=stone, motion="turned_over", elevations=(5, 40), **changes)
+    found = read_calibration(scene, CaptureSettings(format="photos", use_masks=False), tmp_path).views
+    assert camera_error(cameras_of(found).centres, scene) < 0.01 and "turned over" in caplog.text

@@ -13,6 +13,7 @@ from recon.capture.finding.table import SURELY_TABLE
 _SIDE = 280  # of the picture that is cut
 _COLOUR_BINS, _GRAIN_BINS = (20, 40, 40), (12, 12)
 _SMOOTHNESS = 4.0
+_ENOUGH_POINTS = 200  # to show how far the object reaches
 
 
 class Painter:
@@ -40,12 +41,15 @@ class Painter:
     def guess(self, clues: Clues) -> Region:
         """What looks like the middle of the picture, or the sparse points, and unlike its rim or the table."""
         shot = self._shot
-        seeds = clues.points if len(clues.points) >= 200 else clues.probes(shot.frame.view)
-        if len(clues.points) < 200 and not clues.pick:
+        seeds = clues.points if len(clues.points) >= _ENOUGH_POINTS else clues.probes(shot.frame.view)
+        if len(clues.points) < _ENOUGH_POINTS and not clues.pick:
             seeds = (seeds + clues.middle.centre) / 2
-        dots = self._reduced(shot.dots(seeds).astype(np.float32)) > 0
-        if not dots.any():
-            return np.zeros(shot.shape, bool)
+        return self.grown_from(shot.dots(seeds))
+
+    def grown_from(self, seeds: Region) -> Region:
+        if not seeds.any():
+            return seeds
+        dots = self._reduced(seeds.astype(np.float32)) > 0
         gaps = -depth_in(dots) / dots.size**0.5
         return self._cut(np.clip(1 - gaps / 0.08, -2, 1), gaps < 0.04, gaps > 0.2, 4)
 

@@ -51,7 +51,8 @@ class Segmenter:
                 raise ValueError("its weights are another model's")
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise InputError(
-                f"{folder} holds no usable SAM 2 model ({error}). Copy it again, or pass --set dataset.use_segmenter=false."
+                f"{folder} holds no usable SAM 2 model ({error}). "
+                "Copy it again, or pass --set dataset.use_segmenter=false."
             ) from error
         # In bfloat16, hints would move by pixels.
         self._model.prompt_encoder.float()
