@@ -17,6 +17,8 @@ from recon.geometry.epipolar import Pixels
 
 _FIRM = 1.0  # a logit that the model is sure of
 _PAINTED_SCORE = 0.75
+_ROOM = 0.08  # round the expected outline, as a share of the shot's side
+_FEWEST_DOTS = 30  # sparse points that say anything about the outline
 
 
 class Answer(NamedTuple):
@@ -46,7 +48,7 @@ class Asker:
             for answer in (self._ask(pixels[:, None], [ON]) if len(pixels) else ())
             if answer.score > 0.75 and rim(answer.region).mean() < 0.12
         ]
-        if len(dots := shot.pixels(clues.points)) >= 30:
+        if len(dots := shot.pixels(clues.points)) >= _FEWEST_DOTS:
             spread = dots[np.linspace(0, len(dots) - 1, 7).astype(int)[1:-1]]
             answers = self._ask_once(np.quantile(dots, [0.005, 0.995], axis=0), spread, spread[:0])
             marked = shot.dots(clues.points)
@@ -65,32 +67,31 @@ class Asker:
         painted = self._painter.outline(expected, clues)
         if self._last is None or overlap(self._last[0], expected) < 0.97:
             self._last = expected, self._answers(expected, wanted & painted, marked)
+        depth = depth_in(expected) / self._shot.side
+        # An answer is free to add a part that the hull lacks, or the hull could only shrink.
+        judged = (depth > 0) | (depth < -_ROOM) | self._table
 
         def merit(answer: Answer) -> float:
-            region = self._region(answer)
-            return (
-                (overlap(region, wanted) + overlap(region, painted)) / 2
-                + answer.score
-                + (region[marked].mean() if marked.sum() >= 30 else 0)
-            )
+            region = self._region(answer) & judged
+            fit = (overlap(region, wanted) + overlap(region, painted & judged)) / 2
+            return fit + 1.5 * answer.score + (region[marked].mean() if marked.sum() >= _FEWEST_DOTS else 0)
 
         # Wires are too thin for the model.
         by_colour = Answer(np.where(painted, 3, -3).astype(np.float32), _PAINTED_SCORE)
         best = max(self._last[1] + [by_colour] * (not rim(painted).any()), key=merit)
         logits, wavering = self._shot.stretched(best.logits), np.clip((0.97 - best.score) / 0.1, 0, 1)
-        # Near the expected outline, the photo knows better.
-        depth = depth_in(expected) / self._shot.side
-        inside, outside = (np.clip(sign * depth / 0.01 - 1.5, 0, most) for sign, most in ((1, 3), (-1, 6)))
-        return logits + wavering * (inside * painted - outside) - 6 * (depth_in(self._table) > 3) > 0
+        inside, outside = np.clip(100 * depth - 1.5, 0, 3), np.clip(-100 * (depth + _ROOM), 0, 6)
+        return logits + wavering * (np.where(painted, inside, -inside) - outside) - 6 * (depth_in(self._table) > 3) > 0
 
     def _answers(self, expected: Region, wanted: Region, marked: Region) -> list[Answer]:
         left, top, width, height = cv2.boundingRect(expected.view(np.uint8))
         box = np.array([[left, top], [left + width - 1, top + height - 1]], float)
+        roomy = box + _ROOM / 2 * self._shot.side * np.array([[-1], [1]])
         boxed = np.zeros_like(expected)
         boxed[top : top + height, left : left + width] = True
         on, off = _deepest(depth_in(wanted), 6), _deepest(depth_in(boxed & ~wanted), 3)
-        questions = [(box, on[:1], off[:0]), (box, on, off), (box[:0], on[:3], off)]
-        if marked.sum() >= 30:
+        questions = [(box, on[:1], off[:0]), (box, on, off), (box[:0], on[:3], off), (roomy, on, off[:0])]
+        if marked.sum() >= _FEWEST_DOTS:
             # Seen from one side, the hull holds much more than the object, and the sparse points do not.
             gaps = -depth_in(marked) - 0.04 * self._shot.side
             questions.append((box, _deepest(depth_in(wanted & (gaps < 0)), 5), _deepest(gaps * ~wanted, 3)))
