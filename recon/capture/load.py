@@ -9,6 +9,7 @@ from recon.capture.assemble import assemble
 from recon.capture.capture import Capture
 from recon.capture.check import CameraCheck
 from recon.capture.finding.clues import Clues
+from recon.capture.finding.doubt import overflow
 from recon.capture.finding.outlines import find_outlines
 from recon.capture.finding.saved import SavedMasks
 from recon.capture.findings import Findings, findings_key, read_findings, write_findings
@@ -16,10 +17,10 @@ from recon.capture.formats.choose import read_calibration
 from recon.capture.listing import check_count, some_of
 from recon.capture.masks import Masks, find_masks
 from recon.capture.picture import write_picture
-from recon.capture.placement import given_support, place, surroundings
+from recon.capture.placement import Placement, given_support, place, surroundings
 from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MASKS_NAME, PICTURE_NAME, adopt
 from recon.capture.settings import CaptureSettings
-from recon.capture.survey import CHECKING, SEARCHING, sparse_points, take_survey
+from recon.capture.survey import CHECKING, SEARCHING, Cloud, Survey, sparse_points, take_survey
 from recon.capture.views import Calibration, cameras_of
 from recon.errors import InputError
 
@@ -88,9 +89,21 @@ def _examine(folder: Path, calibration: Calibration, masks: Masks, settings: Cap
         saved = SavedMasks(store / MASKS_NAME, calibration.views)
         clues = Clues.of(*surroundings(calibration, survey, cloud, settings), given_support(settings))
         outlines, is_final = find_outlines(saved, calibration, clues, settings)
-        if outlines:
-            survey = survey.with_masks(saved.read(outlines))
-            cloud = sparse_points(survey)
-    placement = place(calibration, survey, cloud, settings)
+    if outlines:
+        placement = _place_outlined(calibration, survey, cloud, saved.read(outlines), settings)
+    else:
+        placement = place(calibration, survey, cloud, settings)
     write_picture(store / PICTURE_NAME, cameras_of(calibration.views), cloud.points, placement)
     return Findings(placement, renumbered, outlines, is_final)
+
+
+def _place_outlined(
+    calibration: Calibration, survey: Survey, cloud: Cloud, masks: Masks, settings: CaptureSettings
+) -> Placement:
+    outlined = survey.with_masks(masks)
+    placements = [place(calibration, outlined, sparse_points(outlined), settings)]
+    # Outlines do not bound what overflows the photos, so the sparse points may do better.
+    if overflow([mask > 127 for mask in outlined.masks or ()]):
+        placements.insert(0, place(calibration, survey, cloud, settings))
+    # A photo that was taken inside the bounds is lost.
+    return min(placements, key=lambda each: (each.sphere.holds(survey.cameras.centres).sum(), each.sphere.radius))

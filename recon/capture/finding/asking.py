@@ -64,12 +64,13 @@ class Asker:
             return expected
         marked = self._shot.dots(clues.points) & wanted
         # The hull closes gaps that few photos look through, and their colour gives them away.
-        painted = self._painter.outline(expected, clues)
+        painted, gaps = self._painter.outline(expected, clues), self._painter.like_the_room(expected)
+        wanted &= ~gaps
         if self._last is None or overlap(self._last[0], expected) < 0.97:
             self._last = expected, self._answers(expected, wanted & painted, marked)
         depth = depth_in(expected) / self._shot.side
         # An answer is free to add a part that the hull lacks, or the hull could only shrink.
-        judged = (depth > 0) | (depth < -_ROOM) | self._table
+        judged = expected | (depth < -_ROOM) | self._table
 
         def merit(answer: Answer) -> float:
             region = self._region(answer) & judged
@@ -81,7 +82,12 @@ class Asker:
         best = max(self._last[1] + [by_colour] * (not rim(painted).any()), key=merit)
         logits, wavering = self._shot.stretched(best.logits), np.clip((0.97 - best.score) / 0.1, 0, 1)
         inside, outside = np.clip(100 * depth - 1.5, 0, 3), np.clip(-100 * (depth + _ROOM), 0, 6)
-        return logits + wavering * (np.where(painted, inside, -inside) - outside) - 6 * (depth_in(self._table) > 3) > 0
+        return (
+            logits
+            + wavering * (np.where(gaps, -3, np.where(painted, inside, -inside)) - outside)
+            - 6 * (depth_in(self._table) > 3)
+            > 0
+        )
 
     def _answers(self, expected: Region, wanted: Region, marked: Region) -> list[Answer]:
         left, top, width, height = cv2.boundingRect(expected.view(np.uint8))
@@ -90,6 +96,7 @@ class Asker:
         boxed = np.zeros_like(expected)
         boxed[top : top + height, left : left + width] = True
         on, off = _deepest(depth_in(wanted), 6), _deepest(depth_in(boxed & ~wanted), 3)
+        off = np.concatenate([off, _deepest(depth_in(expected & ~wanted), 3)])
         questions = [(box, on[:1], off[:0]), (box, on, off), (box[:0], on[:3], off), (roomy, on, off[:0])]
         if marked.sum() >= _FEWEST_DOTS:
             # Seen from one side, the hull holds much more than the object, and the sparse points do not.

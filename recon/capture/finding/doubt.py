@@ -13,7 +13,7 @@ _FEWEST_POINTS, _LEAST_HELD = 5, 0.8
 
 def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     # Colours tell an object from its room only where most photos show the room all round it.
-    if not has_model and np.mean([rim(outline).mean() > 0.02 for outline in found.outlines]) > _MOST_OVERFLOWING:
+    if not has_model and overflow(found.outlines):
         return "it overflows the photos"
     pairs = list(zip(found.shots, found.outlines, strict=True))
     low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
@@ -35,6 +35,11 @@ def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     if held[sightings >= np.median(sightings[held])].mean() < _LEAST_HELD:
         return "it would leave out parts that the photos show"
     return None
+
+
+def overflow(outlines: list[Region]) -> bool:
+    """Whether the object reaches beyond most of the pictures."""
+    return bool(np.mean([rim(outline).mean() > 0.02 for outline in outlines]) > _MOST_OVERFLOWING)
 
 
 def _edginess(shot: Shot, outline: Region) -> float:

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 from recon.capture.finding.clues import Clues
 from recon.capture.finding.cut import cheapest_cut
-from recon.capture.finding.shots import Map, Region, Shot, depth_in
+from recon.capture.finding.shots import Map, Region, Shot, blurred, depth_in
 from recon.capture.finding.table import SURELY_TABLE
 
 _SIDE = 280  # of the picture that is cut
@@ -57,6 +57,14 @@ class Painter:
         depth = self._reduced(depth_in(expected)) / self._shot.side
         return self._cut(np.clip(depth / 0.01, -3, 0) + np.clip(depth / 0.04, 0, 1.5), depth > 0.005, depth < -0.005, 2)
 
+    def like_the_room(self, expected: Region) -> Region:
+        """Where colour and grain are much commoner round the expected outline than inside it."""
+        inside = self._reduced(depth_in(expected)) > 0
+        return self._shot.stretched(blurred(self._odds(inside, ~inside), 1)) < -1.5
+
+    def _odds(self, inside: Region, outside: Region) -> Map:
+        return np.sum([_log_odds(*cue, inside, outside) for cue in self._cues], 0, np.float32)
+
     def cut_near(self, expected: Region) -> Region:
         """For a hull that many outlines have carved, which is off by a few pixels but for its gaps."""
         depth = self._reduced(depth_in(expected)) / self._shot.side
@@ -67,7 +75,7 @@ class Painter:
         inside, outside = inside & ~self._table, outside | self._table
         share = inside.astype(np.float32)
         for _ in range(rounds):
-            odds = prior - 2 * self._table + sum(_log_odds(*cue, inside, outside) for cue in self._cues)
+            odds = prior - 2 * self._table + self._odds(inside, outside)
             share = cheapest_cut(odds.astype(np.float32), self._costs, share)
             inside, outside = share > 0.5, share <= 0.5
         return self._shot.stretched(cv2.GaussianBlur(share, (0, 0), 0.7)) > 0.5
