@@ -89,6 +89,8 @@ def _examine(folder: Path, calibration: Calibration, masks: Masks, settings: Cap
         saved = SavedMasks(store / MASKS_NAME, calibration.views)
         clues = Clues.of(*surroundings(calibration, survey, cloud, settings), given_support(settings))
         outlines, is_final = find_outlines(saved, calibration, clues, settings)
+    elif settings.object_photo:
+        log.warning("dataset.object_pixel has no effect with masks, or with dataset.find_object=false.")
     if outlines:
         placement = _place_outlined(calibration, survey, cloud, saved.read(outlines), settings)
     else:

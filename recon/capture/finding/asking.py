@@ -80,14 +80,10 @@ class Asker:
         # Wires are too thin for the model.
         by_colour = Answer(np.where(painted, 3, -3).astype(np.float32), _PAINTED_SCORE)
         best = max(self._last[1] + [by_colour] * (not rim(painted).any()), key=merit)
-        logits, wavering = self._shot.stretched(best.logits), np.clip((0.97 - best.score) / 0.1, 0, 1)
+        wavering = np.clip((0.97 - best.score) / 0.1, 0, 1)
         inside, outside = np.clip(100 * depth - 1.5, 0, 3), np.clip(-100 * (depth + _ROOM), 0, 6)
-        return (
-            logits
-            + wavering * (np.where(gaps, -3, np.where(painted, inside, -inside)) - outside)
-            - 6 * (depth_in(self._table) > 3)
-            > 0
-        )
+        prior = np.where(gaps, -3, np.where(painted, inside, -inside)) - outside
+        return self._shot.stretched(best.logits) + wavering * prior - 6 * (depth_in(self._table) > 3) > 0
 
     def _answers(self, expected: Region, wanted: Region, marked: Region) -> list[Answer]:
         left, top, width, height = cv2.boundingRect(expected.view(np.uint8))

@@ -63,7 +63,8 @@ class Painter:
         return self._shot.stretched(blurred(self._odds(inside, ~inside), 1)) < -1.5
 
     def _odds(self, inside: Region, outside: Region) -> Map:
-        return np.sum([_log_odds(*cue, inside, outside) for cue in self._cues], 0, np.float32)
+        colour, grain = (_log_odds(*cue, inside, outside) for cue in self._cues)
+        return (colour + grain).astype(np.float32)
 
     def cut_near(self, expected: Region) -> Region:
         """For a hull that many outlines have carved, which is off by a few pixels but for its gaps."""
