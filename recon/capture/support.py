@@ -15,6 +15,7 @@ from recon.geometry.vectors import Vectors
 _TOLERANCE = 0.005  # of the cameras' distance
 _MOST_PLANES, _FEWEST_POINTS = 12, 15
 _SECTORS = 12
+_PLAIN_POINTS = 60  # an object with fewer is plain
 
 
 @dataclass(frozen=True)
@@ -100,11 +101,10 @@ def _bears(scene: Surroundings, plane: Plane, own: Bool[np.ndarray, " n"], subje
     attention = framed(scene.cameras, subject if len(subject) else ball.centre[None]).mean()
     behind = own & (heights(plane, scene.points) < -3 * _TOLERANCE * scene.distance)
     behind &= ball.holds(scene.points) | (ball.holds(scene.points, 3) & (scene.attention > 0.7 * attention))
-    # Some matches in a table's grain go astray, however few points the object has.
+    # Some matches in a table's grain go astray, which must not outvote a plain object's few points.
     strays = 0.03 * np.count_nonzero(np.abs(heights(plane, scene.points)) < _TOLERANCE * scene.distance)
-    return behind.sum() <= 2 + max(0.08 * len(subject), strays) and bool(
-        heights(plane, ball.centre) < 1.3 * ball.radius
-    )
+    allowed = 0.08 * len(subject) + (strays if len(subject) < _PLAIN_POINTS else 0)
+    return behind.sum() <= 2 + allowed and bool(heights(plane, ball.centre) < 1.3 * ball.radius)
 
 
 def _spread(values: np.ndarray) -> float:
