@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -10,7 +11,7 @@ from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 
-from recon.kernels.compile import kernel, routine, thread
+from recon.kernels.compile import add, kernel, routine, thread
 from recon.kernels.launch import has_kernels, launch
 
 _ONE, _HALF = float32(1), float32(0.5)
@@ -27,7 +28,7 @@ def spline_twin(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> F
     for taps in itertools.product(range(3), repeat=3):
         (a, da), (b, db), (c, dc) = ((weights[tap, :, axis], slopes[tap, :, axis]) for axis, tap in enumerate(taps))
         value = grid[tuple(node[:, axis].long() + tap - 1 for axis, tap in enumerate(taps))]
-        result += value[:, None] * torch.stack([a * b * c, da * b * c, a * db * c, a * b * dc], 1)
+        result = result + value[:, None] * torch.stack([a * b * c, da * b * c, a * db * c, a * b * dc], 1)
     return result
 
 
@@ -68,9 +69,52 @@ def _spline_thread(grid: ndarray, points: ndarray, out: ndarray) -> None:
         _spline_at(grid, points, out, thread())
 
 
+@routine
+def _spread_at(grid: ndarray, points: ndarray, upstream: ndarray, point: int, first: int, end: int) -> None:
+    """Adds a point's gradient to the slices of `grid` from `first` to before `end`."""
+    i, a, da = _taps(points[point, 0], grid.shape[0])
+    if i + 2 < first or i >= end:
+        return
+    j, b, db = _taps(points[point, 1], grid.shape[1])
+    k, c, dc = _taps(points[point, 2], grid.shape[2])
+    value, dx, dy, dz = upstream[point, 0], upstream[point, 1], upstream[point, 2], upstream[point, 3]
+    for p in range(3):
+        if first <= i + p < end:
+            for q in range(3):
+                row, slope = (value * a[p] + dx * da[p]) * b[q] + dy * a[p] * db[q], dz * a[p] * b[q]
+                for r in range(3):
+                    add(grid, (np.uintp(i + p), np.uintp(j + q), np.uintp(k + r)), row * c[r] + slope * dc[r])
+
+
+@kernel
+def _spread(grid: ndarray, points: ndarray, upstream: ndarray, threads: int) -> None:
+    # Each slice is written by one thread, so sums need no atomics and come out the same every time.
+    for share in prange(threads):
+        first, end = np.intp(share) * len(grid) // threads, (np.intp(share) + 1) * len(grid) // threads
+        for point in range(len(points)):
+            _spread_at(grid, points, upstream, point, first, end)
+
+
+def _spread_thread(grid: ndarray, points: ndarray, upstream: ndarray, threads: int) -> None:
+    if thread() < len(points):
+        _spread_at(grid, points, upstream, thread(), 0, grid.shape[0])
+
+
+class _Spline(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, grid: Tensor, points: Tensor) -> Tensor:
+        ctx.shape, out = grid.shape, points.new_empty(len(points), 4)
+        ctx.save_for_backward(points)
+        launch(_spline, _spline_thread, len(points), points.device, grid, points, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        (points,), grid = ctx.saved_tensors, upstream.new_zeros(ctx.shape)
+        launch(_spread, _spread_thread, len(points), points.device, grid, points, upstream, numba.get_num_threads())
+        return grid, None
+
+
 def spline(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 4"]:
-    if not has_kernels(points.device):
-        return spline_twin(grid, points)
-    out = points.new_empty(len(points), 4)
-    launch(_spline, _spline_thread, len(points), points.device, grid, points, out)
-    return out
+    """Differentiable in the grid only."""
+    return (_Spline.apply if has_kernels(points.device) else spline_twin)(grid, points.detach())
