@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import only from those before it.
 LAYERS = """
-    errors files geometry kernels encoding capture fields rendering mesh metrics scenes stereo baselines training
+    errors files geometry kernels encoding capture fields rendering mesh metrics scenes stereo training
     fitting monitor experiment api __init__ cli __main__
 """.split()  # noqa: SIM905
 

@@ -20,6 +20,7 @@ from recon.experiment.confs import read_conf
 from recon.experiment.settings import REMEMBERED_SECTIONS, Settings, entries_of
 from recon.files import partial_files
 from recon.training.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
+from recon.training.migrations import recorded_choices
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def _step_of(checkpoint: Path) -> int:
 def _result_entries(conf: Path, _content: bytes) -> dict[str, Any]:
     """Remembered while the content lasts, since parsing takes a third of a second."""
     known = {key for key, _ in entries_of(Settings()) if key.partition(".")[0] in REMEMBERED_SECTIONS}
-    return {key: value for key, value in read_conf(conf).items() if key in known}
+    return {key: value for key, value in recorded_choices(read_conf(conf)).items() if key in known}
 
 
 @dataclass(frozen=True)

@@ -25,22 +25,23 @@ def schedule_for(trainer: Trainer, deadline: float) -> Schedule:
     # `progress` is where the last step began. Keeping its pace also serves a run that was begun under a budget.
     if step and progress:
         return Schedule(round((step - 1) / progress))
-    return Schedule(planned_steps(settings, trainer.pool.covered_pixels))
+    return Schedule(planned_steps(settings, trainer.pool.covered_pixels, trainer.model.frame.is_shaped))
 
 
 def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
     """Whether the schedule's end was reached. Raises ReconstructionError, before saving, if training diverges."""
     trainer, settings = session.trainer, session.trainer.settings
     first, done = trainer.step + 1, schedule.progress(trainer.step)
-    # A baseline may take days, which its first steps must tell.
-    early = (first, first + 2) if trainer.model.settings.published else ()
+    # NeuS's networks may take days, which the first steps must tell.
+    is_slow = not trainer.model.settings.is_light
+    early = (first, first + 2) if is_slow else ()
     rays, measured = trainer.rays, time.monotonic()
     while done < 1 and not stop:
         statistics = trainer.advance(done)
         if (step := trainer.step) == first:
-            # Compiling kernels must not use up the warm-up, nor a baseline's long last step pass the deadline.
+            # Compiling kernels must not use up the warm-up, nor a long last step pass the deadline.
             now = time.monotonic()
-            last_step = (now - measured) * trainer.model.settings.published
+            last_step = (now - measured) * is_slow
             schedule = replace(schedule, began=now, deadline=schedule.deadline - last_step)
         done = schedule.progress(step)
         saves = done == 1 or bool(stop) or step % settings.save_freq == 0
@@ -58,7 +59,7 @@ def take_steps(session: Session, schedule: Schedule, stop: StopRequest) -> bool:
         if done < 1 and not stop:
             _keep_track(session)
     if done == 1:
-        planned = planned_steps(settings, trainer.pool.covered_pixels)
+        planned = planned_steps(settings, trainer.pool.covered_pixels, trainer.model.frame.is_shaped)
         is_cut_short = schedule.deadline < math.inf and trainer.step < _ENOUGH * planned
         # Such a run is left at its place in the full schedule, from where it can go on.
         trainer.progress = max(trainer.step - 1, 0) / planned if is_cut_short else 1.0

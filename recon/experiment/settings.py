@@ -4,6 +4,7 @@ import difflib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from recon.mesh.settings import ExportSettings
 from recon.metrics.settings import EvaluationSettings
 from recon.training.meshing import MeshSettings
 from recon.training.model import ModelSettings
+from recon.training.published import MARK, NEUS_CHOICES
 from recon.training.settings import TrainSettings
 
 RESULT_SECTIONS = ("dataset", "model", "train", "mesh")  # the ones that shape mesh.ply
@@ -100,6 +102,8 @@ def differing(one: Settings, other: Settings, sections: tuple[str, ...]) -> list
 def settings_from(entries: Mapping[str, Any]) -> Settings:
     """The defaults, with values replaced by dotted key. Text is converted to the key's type."""
     known = dict(entries_of(Settings()))
+    if _is_true(entries.get(MARK)):
+        entries = NEUS_CHOICES | dict(entries)
     tree: dict[str, Any] = {}
     for key, value in entries.items():
         if key not in known:
@@ -116,6 +120,12 @@ def settings_from(entries: Mapping[str, Any]) -> Settings:
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
         advice = isinstance(value := entries.get(key), str) and comma_advice(value)
         raise InputError(f"{key} is {value!r}. {advice or first['msg']}.") from error
+
+
+def _is_true(value: Any) -> bool:
+    with suppress(ValidationError):
+        return TypeAdapter(bool).validate_python(value)
+    return False
 
 
 @dataclass(frozen=True)

@@ -29,11 +29,12 @@ from recon.monitor.progress import Progress
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
 from recon.training.checkpoint import Checkpoint
+from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_STEREO_SHARE = 0.3  # of a time budget
+_START_SHARE = 0.45  # of a time budget
 _MOST_ROLLBACKS = 3
 
 
@@ -141,14 +142,12 @@ def _session(
 ) -> Session:
     history = history or History(**(resumed.history if resumed else {}))
     settings, share = experiment.settings.train, 0.5**history.rollbacks
-    rates = {name: rate * share for name, rate in vars(settings).items() if name.endswith("learning_rate")}
+    rates = {name: rate * share for name, rate in vars(settings).items() if name.endswith("learning_rate") and rate}
     with clock.stage("start"):
         photos = prepare_photos(capture, device)
         if resumed is None:
-            if not experiment.settings.model.published:
-                log.info("Finding a starting surface in %d photos.", len(capture))
-            model = begin(capture, photos, experiment.settings.model, settings, clock.after(_STEREO_SHARE))
-        trainer = Trainer(resumed.model if resumed else model, capture, photos, replace(settings, **rates))
+            model = begin(capture, photos, experiment.settings.model, settings, clock.after(_START_SHARE))
+        trainer = Trainer(Objective(resumed.model if resumed else model, photos, replace(settings, **rates)))
         # Compiles the field's kernels, which is no cost of the first preview.
         trainer.model.field.sdf(torch.zeros(1, 3, device=device))
     if resumed is not None:
@@ -180,7 +179,7 @@ def _train_until_sound(session: Session, stop: StopRequest, listeners: Sequence[
 
 def _train(session: Session, stop: StopRequest) -> Plan:
     trainer, settings = session.trainer, session.experiment.settings
-    if trainer.step == 0 and not settings.model.published:  # a baseline starts as a ball, which is slow to mesh
+    if trainer.step == 0 and not settings.model.is_own_sphere:  # a network's ball is slow to mesh
         with session.clock.stage("monitor"):
             session.preview()
     plan = plan_finish(session.clock, trainer.model, session.capture.cameras, settings)

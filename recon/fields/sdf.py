@@ -21,6 +21,10 @@ class Geometry(NamedTuple):
     sdf: Float[Tensor, " n"]
     gradient: Float[Tensor, "n 3"]
     feature: Float[Tensor, "n features"]
+    undisplaced: Float[Tensor, "n 3"] | None = None  # the gradient of HF-NeuS's base, which is a distance too
+
+    def part(self, points: slice) -> "Geometry":
+        return Geometry._make(None if values is None else values[points] for values in self)
 
 
 class SdfField(nn.Module):

@@ -14,6 +14,7 @@ class Volume(nn.Module):
 
     def __init__(self, grid: Float[Tensor, "x y z"], lower: Float[Tensor, " 3"], voxel: Float[Tensor, ""]) -> None:
         super().__init__()
+        self.grid: Tensor
         self.grid, self.lower, self.voxel = nn.Buffer(grid), nn.Buffer(lower), nn.Buffer(voxel)
         self.extent = nn.Buffer((lower.new_tensor(grid.shape) - 1) * voxel, persistent=False)
         self.spacing = float(voxel)  # for the host, which would have to wait to read `voxel`
@@ -29,6 +30,11 @@ class Volume(nn.Module):
             [nodes // (rows * columns), nodes // columns % rows, nodes % columns], 1
         )
 
+    def nodes(self) -> Float[Tensor, "n 3"]:
+        """Where all of them are."""
+        axes = (torch.arange(size, device=self.grid.device) for size in self.grid.shape)
+        return self.lower + self.voxel * torch.cartesian_prod(*axes)
+
     def forward(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, " n"], Float[Tensor, "n 3"]]:
         """The smoothly interpolated distance and its gradient."""
         found = spline(self.grid, (points - self.lower) / self.voxel)
@@ -42,3 +48,10 @@ class Volume(nn.Module):
             self.grid, (origins - self.lower) / self.voxel, directions, depth / self.spacing
         ).unbind(1)
         return hit * self.voxel, slope, nearest * self.voxel, lowest * self.voxel
+
+
+def sphere(radius: float, nodes: int) -> Volume:
+    """About the origin, in the box that NeuS meshes."""
+    volume = Volume(torch.zeros((nodes,) * 3), torch.full((3,), -1.01), torch.tensor(2.02 / (nodes - 1)))
+    volume.grid.view(-1).copy_((volume.nodes().norm(dim=1) - radius) / volume.voxel)
+    return volume

@@ -26,20 +26,28 @@ _BLOCK = 128
 _T, _S, _T1, _S1, _T2, _S2, _END, _STATE = range(8)
 
 
+def enter_twin(
+    grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"]
+) -> tuple[Float[Tensor, " n"], Float[Tensor, " n"]]:
+    safe = torch.where(directions.abs() > float(_TINY), directions, float(_TINY))
+    sides = torch.stack([-origins / safe, (origins.new_tensor(grid.shape) - 1 - origins) / safe])
+    return sides.amin(0).amax(1).clamp(min=0), sides.amax(0).amin(1)
+
+
+def trilinear_twin(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
+    places = (points / (points.new_tensor(grid.shape) - 1) * 2 - 1).flip(1)
+    return grid_sample(grid[None, None], places[None, None, None], padding_mode="border", align_corners=True).flatten()
+
+
 def march_twin(
     grid: Float[Tensor, "x y z"], origins: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"], depth: Scalar
 ) -> Float[Tensor, "n 4"]:
     """For each ray: how far its hit is, the slope there, how far its pass is, and the distance there. inf for none."""
-    last = origins.new_tensor(grid.shape) - 1
-    safe = torch.where(directions.abs() > float(_TINY), directions, float(_TINY))
-    sides = torch.stack([-origins / safe, (last - origins) / safe])
-    t, end = sides.amin(0).amax(1).clamp(min=0), sides.amax(0).amin(1)
+    t, end = enter_twin(grid, origins, directions)
     hit, slope, crossing, nearest, lowest = torch.full((5, len(t)), math.inf, device=t.device, dtype=t.dtype)
     t1, t2, s1, s2 = t, t, lowest, lowest
     while (active := (t < end) & hit.isinf()).any():
-        places = (origins + t[:, None] * directions) / last * 2 - 1
-        s = grid_sample(grid[None, None], places.flip(1)[None, None, None], padding_mode="border", align_corners=True)
-        s = s.flatten()
+        s = trilinear_twin(grid, origins + t[:, None] * directions)
         rise, fall = (s - s1) / (t - t1), (s1 - s2) / (t1 - t2)
         crosses = active & (s < 0) & (s1 >= 0)
         slope = torch.where(crosses, torch.where(s1.isinf(), -1, rise), slope)
@@ -63,7 +71,7 @@ def _cell(position: Any, size: int) -> tuple[Any, Any]:
 
 
 @routine
-def _trilinear(grid: ndarray, x: Any, y: Any, z: Any) -> Any:
+def trilinear(grid: ndarray, x: Any, y: Any, z: Any) -> Any:
     (i, u), (j, v), (k, w), one = _cell(x, grid.shape[0]), _cell(y, grid.shape[1]), _cell(z, grid.shape[2]), np.uintp(1)
     a = grid[i, j, k] + (grid[i, j, k + one] - grid[i, j, k]) * w
     b = grid[i, j + one, k] + (grid[i, j + one, k + one] - grid[i, j + one, k]) * w
@@ -74,7 +82,7 @@ def _trilinear(grid: ndarray, x: Any, y: Any, z: Any) -> Any:
 
 
 @routine
-def _enter(grid: ndarray, origins: ndarray, directions: ndarray, ray: int) -> tuple[Any, Any]:
+def enter(grid: ndarray, origins: ndarray, directions: ndarray, ray: int) -> tuple[Any, Any]:
     """Where the ray enters the grid, and where it leaves."""
     t, end = float32(0), _INFINITY
     for axis in range(3):
@@ -116,7 +124,7 @@ def _march_block(grid: ndarray, rays: Any, depth: Any, out: ndarray, first: int,
     """The rays step in turn. A step waits for the one before, so a ray alone would leave the processor mostly idle."""
     (origins, directions), count, going = rays, min(len(live), len(out) - first), 0
     for place in range(count):
-        t, state[place, _END] = _enter(grid, origins, directions, first + place)
+        t, state[place, _END] = enter(grid, origins, directions, first + place)
         state[place, _T] = state[place, _T1] = state[place, _T2] = t
         state[place, _S] = state[place, _S1] = state[place, _S2] = _INFINITY
         for column in range(4):
@@ -128,7 +136,7 @@ def _march_block(grid: ndarray, rays: Any, depth: Any, out: ndarray, first: int,
             own = np.uintp(live[place])
             t, ray = state[own, _T], np.uintp(first) + own
             x, y = origins[ray, 0] + t * directions[ray, 0], origins[ray, 1] + t * directions[ray, 1]
-            state[own, _S] = _trilinear(grid, x, y, origins[ray, 2] + t * directions[ray, 2])
+            state[own, _S] = trilinear(grid, x, y, origins[ray, 2] + t * directions[ray, 2])
         kept = 0
         for place in range(going):
             own = np.uintp(live[place])

@@ -60,8 +60,8 @@ def advice(agreement: Agreement, coverage: Coverage | None, capture: Capture) ->
         notes.append(f"There are only {len(capture)} photos. Take 40 or more, about 15 degrees apart.")
     if agreement.correlation is not None and agreement.correlation < _WEAK_CORRELATION:
         notes.append(
-            "The photos show little detail in common, so fine relief may be smoothed or bumpy. The object is plain or "
-            "shiny, or the photos are blurred. Use soft light and a steady camera, and dust it with chalk or flour."
+            "The photos show little detail in common, so the surface rests on outlines and shading, and fine relief "
+            "may be smoothed. If the object has a fine texture, take sharper photos; if not, chalk spray gives it one."
         )
     return notes + ([] if coverage is None else _about_cameras(coverage))
 

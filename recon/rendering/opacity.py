@@ -1,13 +1,31 @@
 """From signed distances to rendering weights, as in NeuS."""
 
+import torch
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import logsigmoid
+
+from recon.rendering.samples import Along
+
+REACH = 5.0  # s * S beyond which the weights count as zero
 
 
 def log_clarity(entering: Float[Tensor, "*shape"], leaving: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
     """log(1 - alpha) of sections, given s * S at their ends: alpha = max(0, 1 - Psi(leaving) / Psi(entering))."""
     return (logsigmoid(leaving) - logsigmoid(entering)).clamp(max=0)
+
+
+def section_log_clarity(density: str, sdf: Along, drops: Along, lengths: Along, sharpness: Tensor | float) -> Along:
+    """log(1 - alpha) of sections, from S at their middles and how much S `drops` across them."""
+    logits, fall = sdf * sharpness, drops * sharpness
+    if density == "neus":
+        return log_clarity(logits + fall / 2, logits - fall / 2)
+    if density == "hf_neus":
+        # NeuS's density, s (Psi(S) - 1) dS/dt, taken as constant over the section.
+        return -torch.sigmoid(-logits) * fall
+    # VolSDF's: the Laplace distribution's CDF at -S, over beta. Written without sign(), whose gradient is zero.
+    inside = (-logits).clamp(max=0).exp() / 2 + (1 - logits.clamp(max=0).exp()) / 2
+    return -sharpness * inside * lengths
 
 
 def composite(

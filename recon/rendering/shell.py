@@ -1,20 +1,24 @@
 """A coarse copy of the field that tells rays where its surface is."""
 
+from collections.abc import Callable
+
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from recon.errors import ReconstructionError
-from recon.fields.sdf import SdfField
 from recon.fields.volume import Volume
 
+Distance = Callable[[Float[Tensor, "n 3"]], Float[Tensor, " n"]]
+
 _NEAR = 1.0  # voxels; these nodes and their neighbours are kept up to date
+_BLOCK = 4  # nodes along a side of the blocks, of which one node each is watched
 _PICKS = 2**18
 
 
 def _fit_nodes(shell: "Shell", state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """A stored shell has its own number of nodes."""
-    shell.nodes = shell.nodes.new_empty(state[f"{prefix}nodes"].shape)
+    shell.nodes = shell.nodes.new_empty(state.get(f"{prefix}nodes", shell.nodes).shape)
 
 
 class Shell(nn.Module):
@@ -35,7 +39,40 @@ class Shell(nn.Module):
             wanted.narrow(axis, 1, inner).logical_or_(either)
         return wanted.flatten().nonzero()[:, 0]
 
-    def refresh(self, field: SdfField, part: int = 0, parts: int = 1) -> None:
+    def find_surface(self) -> None:
+        nodes = self.nodes = self._around_surface()
+        if not len(nodes):
+            raise ReconstructionError(
+                "The surface vanished in training. Likely causes: learning rates that are too high, or masks or "
+                "cameras that do not match the photos."
+            )
+        if not nodes.is_cpu:
+            picks = nodes[torch.arange(_PICKS, device=nodes.device) * len(nodes) // _PICKS]
+            self.picks = picks if self.picks is None else self.picks.copy_(picks)
+
+    def copy(self, distance: Distance) -> None:
+        """The field at every node."""
+        self.volume.grid.view(-1).copy_(distance(self.volume.nodes()) / self.volume.voxel)
+        self.find_surface()
+
+    def _catch_up(self, distance: Distance) -> None:
+        """Copy the blocks in which the field has left the shell behind, as it does where the surface moves fast."""
+        volume, device = self.volume, self.nodes.device
+        x, y, z = (torch.arange(0, size, _BLOCK, device=device) for size in volume.grid.shape)
+        corners, last = torch.cartesian_prod(x, y, z), volume.grid.shape
+        steps = torch.cartesian_prod(*[torch.arange(_BLOCK, device=device)] * 3)
+
+        def flat(nodes: Tensor) -> Tensor:
+            i, j, k = (nodes[..., axis].clamp(max=last[axis] - 1) for axis in range(3))
+            return ((i * last[1] + j) * last[2] + k).flatten()
+
+        watched = flat(corners + _BLOCK // 2)
+        then, now = volume.grid.view(-1)[watched], distance(volume.positions(watched)) / volume.voxel
+        matters = (then.abs().minimum(now.abs()) < _BLOCK) | (then * now < 0)
+        nodes = flat(corners[(matters & ((now - then).abs() > _NEAR)).nonzero()] + steps)
+        volume.grid.view(-1)[nodes] = distance(volume.positions(nodes)) / volume.voxel
+
+    def refresh(self, distance: Distance, part: int = 0, parts: int = 1) -> None:
         """Copy the field at one of `parts` shares of the nodes. Part 0 first moves the shell to the surface.
 
         Other devices than the CPU copy every share at part 0 and none at the others, which then need not wait.
@@ -45,17 +82,10 @@ class Shell(nn.Module):
                 return
             part, parts = 0, 1
         if part == 0:
-            self.nodes = self._around_surface()
-            if not len(self.nodes):
-                raise ReconstructionError(
-                    "The surface vanished in training. Likely causes: learning rates that are too high, or masks or "
-                    "cameras that do not match the photos."
-                )
+            self._catch_up(distance)
+            self.find_surface()
         nodes = self.nodes.tensor_split(parts)[part]
-        self.volume.grid.view(-1)[nodes] = field.sdf(self.volume.positions(nodes)) / self.volume.voxel
-        if not nodes.is_cpu:
-            picks = nodes[torch.arange(_PICKS, device=nodes.device) * len(nodes) // _PICKS]
-            self.picks = picks if self.picks is None else self.picks.copy_(picks)
+        self.volume.grid.view(-1)[nodes] = distance(self.volume.positions(nodes)) / self.volume.voxel
 
     def scatter_points(self, count: int, generator: torch.Generator) -> Float[Tensor, "count 3"]:
         """Random points around the whole surface, seen or not."""

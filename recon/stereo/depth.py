@@ -41,10 +41,6 @@ class DepthMaps:
     planes: Float[Tensor, "views rows columns 3"]  # inverse depth and its slopes along u and v; zero where unknown
     stride: int
 
-    def points(self, cells: Cells, poses: Poses) -> Float[Tensor, "n 3"]:
-        steps = poses.steps(cells[:, 0], _pixels(cells, self.stride))[0]
-        return poses.centres[cells[:, 0]] + steps / self.planes[tuple(cells.T)][:, :1]
-
 
 def _pixels(cells: Cells, stride: int) -> Float[Tensor, "n 2"]:
     return torch.stack([cells[:, 2], cells[:, 1]], 1) * float(stride)

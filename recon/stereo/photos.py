@@ -1,7 +1,7 @@
 """A capture made ready for comparing patches: a pyramid of texture, and each photo's neighbours."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -15,6 +15,7 @@ from recon.capture.photos import in_parallel
 from recon.geometry.cameras import Cameras
 from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.kernels.patches import GREY_STEPS, Pyramid
+from recon.stereo.outlines import Outlines, weigh_outlines
 
 PHOTO_SIZE = "dataset.total_megapixels"  # the setting that bounds the memory which photos take
 _NEIGHBOURS = 12
@@ -29,18 +30,24 @@ class GreyPhotos:
     capture: Capture
     neighbours: Int[Tensor, "views slots"]  # nearest first
     stereo_level: int
+    weighed: Outlines | None = None  # where they are known already
+
+    @cached_property
+    def outlines(self) -> Outlines | None:
+        return self.weighed or (None if self.capture.masks is None else weigh_outlines(self.capture))
 
     @cached_property
     @out_of_memory_advice(PHOTO_SIZE)
     def pyramid(self) -> Pyramid:
-        """Built when first read: the baselines never read it."""
-        return Pyramid(*(part.to(self.neighbours.device) for part in _pyramid(self.capture, self.stereo_level + 2)))
+        """Built when first read, since only stereo and the patch loss need it."""
+        capture = self.capture if self.outlines is None else replace(self.capture, masks=self.outlines.masks)
+        return Pyramid(*(part.to(self.neighbours.device) for part in _pyramid(capture, self.stereo_level + 2)))
 
 
-def prepare_photos(capture: Capture, device: torch.device) -> GreyPhotos:
+def prepare_photos(capture: Capture, device: torch.device, outlines: Outlines | None = None) -> GreyPhotos:
     across = min(2 / capture.cameras.footprint, capture.cameras.sizes.max())
     stereo_level = max(0, math.ceil(math.log2(across / _STEREO_SIZE)))
-    return GreyPhotos(capture, torch.from_numpy(_choose_neighbours(capture.cameras)).to(device), stereo_level)
+    return GreyPhotos(capture, torch.from_numpy(_choose_neighbours(capture.cameras)).to(device), stereo_level, outlines)
 
 
 def _texture(grey: Float[np.ndarray, "h w"], cover: Float[np.ndarray, "h w"] | None) -> Float[np.ndarray, "h w"]:

@@ -61,3 +61,16 @@ def redistance(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]
     places: tuple[np.ndarray, ...] = np.indices(values.shape, np.float32, sparse=True)
     distances = np.sqrt(sum(np.square(foot.take(flat) - place) for foot, place in zip(feet, places, strict=True)))
     return ndimage.gaussian_filter(np.where(inside, -distances, distances), 0.7, radius=2)
+
+
+def tidied(distances: Float[Tensor, "x y z"]) -> Float[Tensor, "x y z"]:
+    """Without loose bits and voids, and a true distance again away from the surface, which itself stays put."""
+    exact = torch.from_numpy(redistance(main_pieces(distances.detach().cpu().numpy()))).to(distances)
+    return distances.detach().lerp(exact, ((exact.abs() - 1.5) / 2).clamp(0, 1))
+
+
+def opened(distances: Float[Tensor, "x y z"], radius: float) -> Float[Tensor, "x y z"]:
+    """How far each node is outside the part of the solid that balls of this radius can fill, in voxels."""
+    if not (cores := (distances < -radius).cpu().numpy()).any():
+        return torch.full_like(distances, torch.inf)
+    return torch.from_numpy(ndimage.distance_transform_edt(~cores) - radius).to(distances)

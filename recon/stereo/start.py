@@ -1,21 +1,26 @@
 """The starting surface: depth maps and masks, fused into a closed solid in a box that just holds it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 import trimesh
 from jaxtyping import Bool, Float
+from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.fields.volume import Volume
-from recon.geometry.rig import Poses
+from recon.geometry.cameras import Cameras
+from recon.geometry.rig import Poses, Rig
 from recon.kernels.fusion import Evidence, fuse
 from recon.kernels.gpu.memory import out_of_memory_advice
+from recon.kernels.volume import spline
+from recon.stereo.cones import signed_distance
 from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
 
@@ -23,9 +28,19 @@ _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
 # Of the most that any node is, for cameras all round and to one side: some photos hide what is beside the object too.
 _LEAST_HIDDEN = (0.25, 0.55)
 _ONE_SIDED = 0.75  # the length of the mean direction to the cameras
+_PINNED = (0.5, 0.9)  # shares of the surface around a node that depth maps must give, to hold it a little and wholly
+_PINNING_SIDE = 13  # voxels; a lone rim or the edge of a shadow holds nothing
 _SURVEY_NODES = 72**3
 _INSIDE = -1e4  # the distance to a silhouette that carves nothing
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
+
+
+class Lead(NamedTuple):
+    """A starting surface, and how much of it is only a guess."""
+
+    surface: Volume
+    freedom: Float[Tensor, "x y z"]  # on its nodes: from 0 where depth maps fix it, to 1 away from them
+    unexplained: float  # the mean freedom of what the cameras see of it
 
 
 def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height width"]:
@@ -36,8 +51,7 @@ def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height w
     distances = np.empty((len(capture), height, width), np.float32)
     for mask, out in zip(capture.masks, distances, strict=True):
         inside = cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA) > 127
-        outward, inward = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 3) for side in (~inside, inside))
-        out[:] = np.where(inside, 0.5 - inward, outward - 0.5).clip(-1e3, 1e3) * stride
+        out[:] = signed_distance(inside) * stride
     return torch.from_numpy(distances)
 
 
@@ -96,13 +110,12 @@ def _beyond_bounds(capture: Capture, grid: _Grid, like: Tensor) -> Float[Tensor,
 
 
 class _Fusion:
-    """What the depth maps and the trusted masks say about any grid."""
+    """What the depth maps and the masks say about any grid."""
 
-    def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps, trusted: Bool[Tensor, " views"]) -> None:
+    def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps) -> None:
         self.capture, self.poses, self.planes = capture, poses, depth.planes
         self.strides = depth.stride, max(1, depth.stride // 2)
         self.silhouettes = _silhouettes(capture, self.strides[1]).to(depth.planes)
-        self.silhouettes.masked_fill_(~trusted[:, None, None], _INSIDE)
 
     def _votes(self, grid: _Grid) -> Float[Tensor, "5 x y z"]:
         lenses = np.column_stack([self.capture.cameras.sizes, self.capture.cameras.intrinsics[:, 0, 0]])
@@ -113,8 +126,8 @@ class _Fusion:
 
     def solid(
         self, grid: _Grid, shell: Float[np.ndarray, "n 3"] | None = None
-    ) -> tuple[Float[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"]]:
-        """Values that are negative inside the object, and where depth maps voted.
+    ) -> tuple[Float[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"]]:
+        """Values that are negative inside the object, where depth maps voted, and where they voted for a surface.
 
         Without masks, what is unseen is filled as far as the `shell`: points just inside the seen surface.
         """
@@ -134,13 +147,17 @@ class _Fusion:
                 "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
                 "that the masks are white on the object, and that the object has some texture."
             )
-        return main_pieces(values.cpu().numpy()), (votes > 1).cpu().numpy()
+        return (
+            main_pieces(values.cpu().numpy()),
+            (votes > 1).cpu().numpy(),
+            ((votes > 1) & (total < 0.6 * votes)).cpu().numpy(),
+        )
 
 
 def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"]]:
     """From a coarse pass over the bounds: a grid of about `nodes` that just holds the object, and its shell."""
     lower, upper = np.full(3, -1.05), np.full(3, 1.05)
-    values, seen = fusion.solid(coarse := _Grid.over(lower, upper, _SURVEY_NODES))
+    values, seen, _ = fusion.solid(coarse := _Grid.over(lower, upper, _SURVEY_NODES))
     solid = coarse.points(values < 0)
     margin = _MARGIN * np.ptp(solid, axis=0).max() + 2 * coarse.voxel
     fine = _Grid.over(np.maximum(solid.min(0) - margin, lower), np.minimum(solid.max(0) + margin, upper), nodes)
@@ -149,12 +166,27 @@ def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"
 
 @torch.no_grad()
 @out_of_memory_advice("model.start_resolution")
-def starting_surface(
-    capture: Capture, poses: Poses, depth: DepthMaps, nodes: int, trusted: Bool[Tensor, " views"]
-) -> Volume:
-    """Only the `trusted` masks carve it."""
-    fusion = _Fusion(capture, poses, depth, trusted)
+def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Lead:
+    fusion = _Fusion(capture, poses, depth)
     grid, shell = _survey(fusion, nodes)
-    values, _ = fusion.solid(grid, shell)
-    parts = (torch.from_numpy(redistance(values)), torch.from_numpy(grid.lower), torch.tensor(grid.voxel))
-    return Volume(*(part.to(depth.planes) for part in parts))
+    values, _, voted = fusion.solid(grid, shell)
+    distances = redistance(values)
+    place = torch.from_numpy(grid.lower).to(depth.planes), torch.tensor(grid.voxel).to(depth.planes)
+    surface, freedom = (torch.from_numpy(part).to(depth.planes) for part in (distances, _freedom(distances, voted)))
+    volume = Volume(surface, *place)
+    return Lead(volume, freedom, _seen_mean(volume, freedom, capture.cameras))
+
+
+def _freedom(distances: Float[np.ndarray, "x y z"], voted: Bool[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]:
+    near = np.abs(distances) < 1
+    given, whole = (ndimage.uniform_filter(part.astype(np.float32), _PINNING_SIDE) for part in (near & voted, near))
+    return 1 - ((given / (whole + 2e-3) - _PINNED[0]) / (_PINNED[1] - _PINNED[0])).clip(0, 1)
+
+
+def _seen_mean(surface: Volume, values: Float[Tensor, "x y z"], cameras: Cameras) -> float:
+    poses, device = Rig.of(cameras).to(surface.grid.device).given(), surface.grid.device
+    cells = torch.ones(len(cameras), 48, 48, device=device).nonzero()
+    rays = poses.rays(cells[:, 0], (cells[:, 1:] + 0.5) / 48 * torch.from_numpy(cameras.sizes).to(device)[cells[:, 0]])
+    depths = surface.trace(*rays, 0)[0]
+    points = (rays.origins + depths[:, None] * rays.directions)[depths.isfinite()]
+    return float(spline(values, (points - surface.lower) / surface.voxel)[:, 0].mean().nan_to_num(1))

@@ -1,36 +1,90 @@
-"""An untrained model whose surface is the one that stereo finds."""
+"""An untrained model, whose surface is the best that can be found before training."""
 
+import logging
 import math
+import time
+from dataclasses import replace
 
 import torch
 
 from recon.capture.capture import Capture
-from recon.fields.volume import Volume
+from recon.errors import InputError
+from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
-from recon.stereo.depth import estimate_depth
-from recon.stereo.masks import trusted_masks
+from recon.stereo.cones import outline_gap
+from recon.stereo.depth import DepthMaps, estimate_depth
 from recon.stereo.photos import GreyPhotos
-from recon.stereo.start import starting_surface
-from recon.training.model import Frame, Model, ModelSettings
+from recon.stereo.start import Lead, starting_surface
+from recon.training.model import NETWORK_NODES, Frame, Model, ModelSettings
 from recon.training.settings import TrainSettings
+from recon.training.shaping import find_shape
+from recon.training.shaping_levels import GAP_LEVELS, OPEN_LEVELS
+
+log = logging.getLogger(__name__)
+
+_EXPLAINED = 0.035  # stereo may leave this share of what the photos show to training alone
+_ONLY_GAPS = 0.12  # and this share to gaps; the mouth of a mug is more
+_FEWEST_STEPS = 100  # of a level of shaping; fewer would leave it half-way
+_STEREO_SHARE = 0.4  # of the time until the deadline, if shaping may follow
+_WIDER_GAP = 0.05  # pixels by which corrected cameras may fit the outlines worse
 
 
 def begin(
     capture: Capture, photos: GreyPhotos, settings: ModelSettings, train: TrainSettings, deadline: float = math.inf
 ) -> Model:
-    """On the device that `photos` are on. Stereo stays coarser if it would pass `deadline`, a `time.monotonic()`."""
-    device = photos.neighbours.device
-    rig, generator = Rig.of(capture.cameras).to(device), torch.Generator(device).manual_seed(train.seed)
-    trusted = torch.ones(len(capture), dtype=torch.bool)
-    if settings.published:
-        # The baselines start from their network's own sphere, and need only the box that NeuS meshes.
-        start = Volume(torch.ones(2, 2, 2), torch.full((3,), -1.01), torch.tensor(2.02))
+    """On the device that `photos` are on. The work stays coarser if it would pass `deadline`, a `time.monotonic()`."""
+    device, frame = photos.neighbours.device, Frame(capture.names, capture.to_world, capture.support)
+    rig = Rig.of(capture.cameras).to(device)
+    # A short trial is shaped no longer than it is trained, and a network's own sphere cannot be shaped.
+    steps = min(train.shaping_steps, train.shaping_steps if train.end_iter is None else train.end_iter)
+    may_shape = steps >= _FEWEST_STEPS and capture.masks is not None and not settings.is_own_sphere
+    if settings.start == "sphere":
+        nodes = NETWORK_NODES if settings.is_own_sphere else settings.start_resolution
+        start = sphere(settings.sdf_network.bias, nodes).to(device)
+        lead = Lead(start, torch.ones_like(start.grid), 1.0)
     else:
-        depth = estimate_depth(capture, photos, rig, train.refine_poses, generator, deadline)
-        trusted = trusted_masks(capture, poses := rig().detach(), depth)
-        start = starting_surface(capture, poses, depth, settings.start_resolution**3, trusted)
-    with torch.random.fork_rng(devices=[]):
+        log.info("Finding a starting surface in %d photos.", len(capture))
+        outlined = capture if photos.outlines is None else replace(capture, masks=photos.outlines.masks)
+        until = deadline - (1 - _STEREO_SHARE) * (deadline - time.monotonic()) if deadline < math.inf else deadline
+        depth = _depth(outlined, photos, rig, settings, train, until if may_shape else deadline)
+        lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3)
+
+    def model_of(surface: Volume, frame: Frame) -> Model:
         torch.default_generator.manual_seed(train.seed)
-        model = Model(settings, start, rig, Frame(capture.names, capture.to_world, capture.support)).to(device)
-    model.trusted.copy_(trusted)
+        return Model(settings, surface, rig, frame).to(device)
+
+    with torch.random.fork_rng(devices=[]):
+        model = model_of(lead.surface, frame)
+        if may_shape and lead.unexplained > _EXPLAINED:
+            log.info("Finding the shape of %.0f%% of the surface by rendering.", 100 * lead.unexplained)
+            levels = GAP_LEVELS if lead.unexplained < _ONLY_GAPS else OPEN_LEVELS
+            start, learned = find_shape(model, photos, lead, levels, replace(train, shaping_steps=steps), deadline)
+            model = model_of(start, replace(frame, is_shaped=levels is OPEN_LEVELS))
+            own = model.state_dict()
+            fitting = {name: value for name, value in learned.items() if name in own and own[name].shape == value.shape}
+            model.load_state_dict(fitting, strict=False)
+    if settings.is_own_sphere and model.needs_shell:
+        model.shell.copy(model.field.sdf)
     return model
+
+
+def _depth(
+    capture: Capture, photos: GreyPhotos, rig: Rig, settings: ModelSettings, train: TrainSettings, deadline: float
+) -> DepthMaps:
+    device = photos.neighbours.device
+    if settings.start == "stereo":
+        generator = torch.Generator(device).manual_seed(train.seed)
+        depth = estimate_depth(capture, photos, rig, train.refine_poses, generator, deadline)
+        if capture.masks is None or not rig.corrections.any():
+            return depth
+        # Reflections slide over a shiny object, and stereo takes that for the cameras' error. Outlines do not slide.
+        before, after = (outline_gap(each, capture.masks) for each in (capture.cameras, rig.corrected(capture.cameras)))
+        if after < before + _WIDER_GAP:
+            return depth
+        rig.corrections.data.zero_()
+        return estimate_depth(capture, photos, rig, False, generator, deadline)
+    if capture.masks is None:
+        raise InputError(
+            "model.start = hull needs the object's outlines, and there are none. Give masks, or use stereo."
+        )
+    return DepthMaps(torch.zeros(len(capture), 1, 1, 3, device=device), 2**photos.stereo_level)

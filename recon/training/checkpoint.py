@@ -13,9 +13,10 @@ from recon.errors import InputError
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
 from recon.training.archive import read_archive, write_archive
+from recon.training.migrations import from_format_1
 from recon.training.model import Frame, Model, ModelSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedCheckpointError(InputError):
@@ -37,6 +38,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "names": list(frame.names),
         "to_world": frame.to_world.tolist(),
         "support": None if frame.support is None else frame.support.tolist(),
+        "is_shaped": frame.is_shaped,
         "footprint": model.rig.footprint,
         "sharpness": model.sharpness,
         # Copies, because a view would bring the optimiser's whole buffer with it.
@@ -52,9 +54,10 @@ def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoin
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if version is None:
         raise InputError(f"{path} was not written by recon, whose model differs from NeuS's. Train the case again.")
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this recon reads {FORMAT_VERSION}. Upgrade recon.")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{path} has format {version}, and this recon reads 1 to {FORMAT_VERSION}. Upgrade recon.")
     try:
+        stored = from_format_1(stored) if version == 1 else stored
         checkpoint = Checkpoint(_model(stored), stored["training"], stored.get("history", {}))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a model of this recon ({error}). Train the case again.") from error
@@ -73,12 +76,12 @@ def _read(path: Path) -> Any:
 
 
 def _model(stored: dict[str, Any]) -> Model:
-    weights, support = stored["weights"], stored["support"]
+    weights, support = stored["weights"], None if stored["support"] is None else np.array(stored["support"])
     model = Model(
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
         Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),
         Rig(weights["rig.unproject"], weights["rig.centres"], stored["footprint"]),
-        Frame(tuple(stored["names"]), np.array(stored["to_world"]), None if support is None else np.array(support)),
+        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, stored["is_shaped"]),
     )
     model.load_state_dict(weights)
     model.sharpness = stored["sharpness"]

@@ -30,7 +30,7 @@ class Hits(NamedTuple):
     points: Float[Tensor, "n 3"]
     sdf: Float[Tensor, " n"]
     gradient: Float[Tensor, "n 3"]
-    real: Bool[Tensor, " n"] | None = None  # false where a ray only fills its place
+    real: Bool[Tensor, " n"]  # false where a ray only fills its place
 
 
 def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
@@ -70,7 +70,7 @@ class PatchLoss:
         facing = ((towards * normals[:, None]).sum(2) - _LEAST_FACING).clamp(min=0)
         lifted = (points + normals * shell.voxel).repeat_interleave(count, 0)
         clear = shell.trace(lifted, towards[:, 1:].flatten(0, 1), 0)[0].isinf().view(slots.shape)
-        weights = facing[:, :1] * facing[:, 1:] * (clear if hits.real is None else clear & hits.real[:, None])
+        weights = facing[:, :1] * facing[:, 1:] * (clear & hits.real[:, None])
         return torch.where(weights > 0, slots, -1), weights
 
     def __call__(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Float[Tensor, " n"], Tensor]:

@@ -1,44 +1,64 @@
-"""The losses on single rays and points."""
+"""The losses on rays: what is rendered against the photos and their outlines."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import binary_cross_entropy
 
 from recon.rendering.renderer import Rendering
 from recon.training.pixels import Batch
 
-_SMOOTH_KNEE = 0.1  # radians; larger bends cost in proportion, not squared, so that edges stay sharp
+_WHOLE = 0.9  # of a pixel's mask; below it, the background tints the pixel
+_TYPICAL_ERROR = 2.3 / 255  # the mean colour error at which the relative loss weighs as much as L1
+_OUTLIER = 3  # mean errors, beyond which an error pulls less and less
 
 
-def colour_errors(
-    rendering: Rendering, gains: Float[Tensor, "rays 3"], batch: Batch, enters: Bool[Tensor, " rays"]
-) -> tuple[Float[Tensor, "rays 3"], Float[Tensor, " rays"]]:
-    """The rendered less the photographed colours, and how much each ray counts.
+class ColourFit(NamedTuple):
+    loss: Float[Tensor, ""]
+    errors: Float[Tensor, "rays 3"]  # the rendered less the photographed colours
+    counts: Float[Tensor, " rays"]  # how much each ray counts
 
-    Fading never pays where a mask or the solid says that the object is there. Elsewhere the backdrop shows through,
-    which is what places the outline without masks.
+
+def relative_colour(rendering: Rendering, batch: Batch) -> ColourFit:
+    """Errors count in units of the batch's mean error, so photos that are explained less well pull less.
+
+    Fading never pays where the outline or the solid says that the object is there. Where the outline is in doubt the
+    backdrop shows through, and the photo decides.
     """
-    shown, opacity = rendering.colour * gains, rendering.opacity[:, None]
-    opaque = shown / opacity.clamp(min=1e-4)
+    opacity, solid = rendering.opacity, rendering.enters
+    counts = (opacity > 1e-3) * (1 - batch.certainty)
     if batch.masks is not None:
-        return opaque - batch.colours, batch.masks * rendering.opacity.detach()
-    assert batch.behind is not None
-    errors = torch.where(enters[:, None], opaque, shown + (1 - opacity) * batch.behind) - batch.colours
-    return errors, (rendering.opacity > 1e-3).float()
+        counts = counts + batch.certainty * (batch.masks > _WHOLE) * opacity.detach()
+        solid = solid | (batch.certainty > 0.5)
+    over_backdrop = rendering.colour + (1 - opacity[:, None]) * batch.behind
+    errors = torch.where(solid[:, None], rendering.own_colour, over_backdrop) - batch.colours
+    mean = (errors.detach().abs().mean(1) @ counts / counts.sum().clamp(min=1e-9)).clamp(min=0.5 / 255)
+    sizes = ((errors / mean).square() + 0.25).sqrt().mean(1)
+    costs = (sizes / _OUTLIER).log1p() * ((_OUTLIER + 1) * _TYPICAL_ERROR)
+    return ColourFit((costs * counts).mean(), errors, counts)
 
 
-def mask_loss(rendering: Rendering, masks: Float[Tensor, " rays"], enters: Bool[Tensor, " rays"]) -> Float[Tensor, ""]:
-    """Cross-entropy. A ray that enters the solid is opaque already; asking for more would inflate the surface."""
-    log_opacity = torch.where(enters, 0, rendering.opacity.clamp(min=1e-12).log())
-    return -(masks * log_opacity + (1 - masks) * rendering.log_clear).mean()
+def neus_colour(rendering: Rendering, batch: Batch) -> ColourFit:
+    """L1, summed over the channels, inside the masks if there are any."""
+    errors = rendering.colour + (1 - rendering.opacity[:, None]) * batch.behind - batch.colours
+    counts = torch.ones_like(rendering.opacity) if batch.masks is None else batch.masks
+    return ColourFit(errors.abs().sum(1) @ counts / (counts.sum() + 1e-5), errors, counts)
 
 
-def eikonal_loss(gradients: Float[Tensor, "n 3"]) -> Float[Tensor, ""]:
-    return (gradients.norm(dim=1) - 1).square().mean()
+def outline_mask(rendering: Rendering, batch: Batch) -> Float[Tensor, ""]:
+    """Cross-entropy, as far as the outline is certain. A ray that enters the solid is opaque already."""
+    assert batch.masks is not None
+    log_opacity = torch.where(rendering.enters, 0, rendering.opacity.clamp(min=1e-12).log())
+    return -(batch.certainty * (batch.masks * log_opacity + (1 - batch.masks) * rendering.log_clear)).mean()
 
 
-def smoothness_loss(one: Float[Tensor, "n 3"], other: Float[Tensor, "n 3"]) -> Float[Tensor, ""]:
-    """How much the normals differ, given the gradients at pairs of nearby points."""
-    bends = (normalize(one) - normalize(other)).square().sum(1)
-    return (bends + _SMOOTH_KNEE**2).sqrt().mean() - _SMOOTH_KNEE
+def neus_mask(rendering: Rendering, batch: Batch) -> Float[Tensor, ""]:
+    assert batch.masks is not None
+    return binary_cross_entropy(rendering.weights.sum(1).nan_to_num().clamp(1e-3, 1 - 1e-3), batch.masks)
+
+
+COLOUR_LOSSES: dict[str, Callable[[Rendering, Batch], ColourFit]] = {"relative": relative_colour, "neus": neus_colour}
+MASK_LOSSES: dict[str, Callable[[Rendering, Batch], Tensor]] = {"outline": outline_mask, "neus": neus_mask}

@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 from torch.nn.functional import normalize
 
 from recon.errors import ReconstructionError, require_ranges
+from recon.fields.colour import Surface
 from recon.kernels.gpu.memory import in_chunks
 from recon.mesh.clean import remove_floaters
 from recon.mesh.extract import MAX_RESOLUTION, extract_surface
@@ -63,7 +64,9 @@ def _colours(model: Model, vertices: Float[np.ndarray, "n 3"]) -> UInt8[np.ndarr
         geometry = model.field(points)
         normals = normalize(geometry.gradient)
         directions = -normalize((4 * normals @ cameras.T).softmax(1) @ cameras)
-        return model.colours(model.field.start.to_box(points), normals, directions, geometry.feature)
+        values = model.colours(model.field.start.to_box(points), normals, directions, geometry.feature)
+        surface = Surface(points, normals, directions, values)
+        return model.colours.shade(surface, torch.ones_like(points), model.shell.volume)
 
     colours = in_chunks(shade, torch.from_numpy(vertices).to(model.device, torch.float32), _CHUNK)
     return to_bytes(colours.cpu().numpy())

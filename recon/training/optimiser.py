@@ -35,4 +35,4 @@ class Optimiser:
 
     def load_state_dict(self, moments: Mapping[str, Tensor]) -> None:
         for name, state in self.states.items():
-            state[2:] = moments[name]
+            state[2:] = moments.get(name, 0)

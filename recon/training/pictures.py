@@ -48,7 +48,8 @@ def draw(model: Model, camera: Cameras) -> Picture:
 
     def shade(pixels: Float[torch.Tensor, "n 2"]) -> Float[torch.Tensor, "n 7"]:
         shown = model.render(poses.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels))
-        return torch.cat([shown.colour, shown.normals, shown.weights.sum(1, keepdim=True)], 1)
+        opacity = shown.weights.sum(1, keepdim=True)
+        return torch.cat([shown.colour, shown.normals * opacity, opacity], 1)
 
     shaded = in_chunks(shade, everywhere, _CHUNK // (renderer.n_samples + renderer.n_importance))
     image = shaded.view(height, width, 7).cpu().numpy()

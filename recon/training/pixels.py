@@ -3,15 +3,21 @@
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
-from recon.capture.capture import Capture
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
+from recon.kernels.volume import spline
+from recon.stereo.photos import GreyPhotos
+from recon.training.model import Model
+from recon.training.settings import TrainSettings
 
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
+_PATCHES, _FINER = 12, 4  # along the box, over which rays are counted; and how much finer their area is measured
+_BALANCE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.3, 10
+_PINNED_SHARE = 0.1
 
 
 class Batch(NamedTuple):
@@ -19,7 +25,15 @@ class Batch(NamedTuple):
     pixels: Float[Tensor, "rays 2"]
     colours: Float[Tensor, "rays 3"]
     masks: Float[Tensor, " rays"] | None
-    behind: Float[Tensor, "rays 3"] | None  # without masks, a guess at the colour behind the object
+    certainty: Float[Tensor, " rays"]  # of the masks; 0 without them
+    behind: Float[Tensor, "rays 3"]  # a guess at the colour behind the object
+
+
+class Sightings(NamedTuple):
+    """Where the rays of the cells meet a surface."""
+
+    views: Int[Tensor, " n"]
+    points: Float[Tensor, "n 3"]
 
 
 def _spread_inward(
@@ -35,42 +49,66 @@ def _spread_inward(
 class PixelPool:
     """Square cells of pixels that the starting surface or the mask covers, and a ring of cells around them."""
 
-    def __init__(
-        self,
-        capture: Capture,
-        poses: Poses,
-        cell: int,
-        start: Volume | None = None,
-        views: Bool[Tensor, " views"] | None = None,
-    ) -> None:
-        """Without `start`, every cell; without `views`, of every photo."""
-        device = poses.centres.device
-        self.cell, self.sizes = cell, torch.from_numpy(capture.cameras.sizes).to(device)
-        self.images = torch.from_numpy(capture.images).to(device)
-        self.masks = None if capture.masks is None else torch.from_numpy(capture.masks).to(device)
+    def __init__(self, photos: GreyPhotos, model: Model, settings: TrainSettings) -> None:
+        capture, device, start = photos.capture, model.device, model.field.start
+        self.cell = cell = 2 ** (photos.stereo_level + 1)
+        self.sizes, self.images = (
+            torch.from_numpy(part).to(device) for part in (capture.cameras.sizes, capture.images)
+        )
+        outlines = (capture.masks, None) if settings.mask_loss == "neus" else photos.outlines or (None, None)
+        if settings.colour_loss == "neus" and not settings.mask_weight:
+            outlines = None, None
+        self.masks, self.certainty = (None if part is None else torch.from_numpy(part).to(device) for part in outlines)
         middles = (slice(None), slice(cell // 2, None, cell), slice(cell // 2, None, cell))
         covered = torch.ones(self.images[middles].shape[:3], dtype=torch.bool, device=device)
-        if start is not None:
-            cells = covered.nonzero()
-            hit, _, _, lowest = start.trace(*poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * cell), 0)
+        if not settings.whole_photos:
+            hit, _, _, lowest = start.trace(*self._rays(model.rig.given(), covered.nonzero()), 0)
             covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
         if self.masks is not None:
             covered |= self.masks[middles] > 127
-        if views is not None:
-            covered &= views[:, None, None]
         self.covered_pixels = int(covered.sum()) * cell**2
         ringed = max_pool2d(covered.float(), 3, stride=1, padding=1)
-        self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed) if self.masks is None else None
+        self.backdrop = torch.full_like(self.images[middles], settings.use_white_bkgd, dtype=torch.float32)
+        if settings.colour_loss != "neus" and (self.masks is None or self.certainty is not None):
+            self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed)
         cells = ringed.nonzero()
         self.cells = cells[(cells[:, 1:].flip(1) * cell < self.sizes[cells[:, 0]]).all(1)]
+        self.shares: Float[Tensor, " cells"] | None = None  # summed up to each cell; None for equal ones
+
+    def _rays(self, poses: Poses, cells: Int[Tensor, "n 3"]) -> tuple[Tensor, Tensor]:
+        return poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * self.cell)
+
+    def balance(self, surface: Volume, freedom: Float[Tensor, "x y z"], poses: Poses) -> Sightings:
+        """Draw more often from the cells that show rarely seen parts of the surface, such as the inside of a hollow.
+
+        Parts without `freedom`, which is given on the nodes of `surface`, need few rays.
+        """
+        origins, directions = self._rays(poses, self.cells)
+        depths = surface.trace(origins, directions, 0)[0]
+        points = (origins + depths[:, None] * directions)[hits := depths.isfinite()]
+        normals, side = surface(points)[1], _PATCHES * _FINER + 1
+        places = ((points - surface.lower) * (_PATCHES * _FINER / surface.extent.max())).long().clamp(0, side - 1)
+        fine, coarse = ((own * own.new_tensor([side**2, side, 1])).sum(1) for own in (places, places // _FINER))
+        # The two faces of a thin wall are counted apart.
+        patches = coarse * 6 + torch.cat([normals, -normals], 1).argmax(1)
+        areas = torch.bincount(patches, 1 / torch.bincount(fine)[fine].float())
+        densities, shares = torch.bincount(patches)[patches] / areas[patches], torch.ones_like(depths)
+        shares[hits] = (densities.median() / densities).clamp(_LEAST_SHARE, _MOST_SHARE) ** _BALANCE
+        shares[hits] *= _PINNED_SHARE + spline(freedom, (points - surface.lower) / surface.voxel)[:, 0]
+        self.shares = shares.cumsum(0) / shares.sum()
+        return Sightings(self.cells[hits, 0], points)
 
     def draw(self, count: int, generator: torch.Generator) -> Batch:
         draws = torch.rand(count, 3, generator=generator, device=generator.device)
         # One from each equal share of the cells: even cover, and neighbouring rays read neighbouring memory.
-        order = (torch.arange(count, device=draws.device) + draws[:, 0]) * (len(self.cells) / count)
-        cells = self.cells[order.long().clamp(max=len(self.cells) - 1)]
+        order = (torch.arange(count, device=draws.device) + draws[:, 0]) / count
+        order = (order * len(self.cells)).long() if self.shares is None else torch.searchsorted(self.shares, order)
+        cells = self.cells[order.clamp(max=len(self.cells) - 1)]
         views = cells[:, 0].contiguous()
         pixels = (cells[:, 1:].flip(1) * self.cell + (draws[:, 1:] * self.cell).long()).minimum(self.sizes[views] - 1)
-        masks = None if self.masks is None else self.masks[views, pixels[:, 1], pixels[:, 0]] / 255
-        behind = None if self.backdrop is None else self.backdrop[tuple(cells.T)]
-        return Batch(views, pixels.float(), self.images[views, pixels[:, 1], pixels[:, 0]] / 255, masks, behind)
+        at = views, pixels[:, 1], pixels[:, 0]
+        masks = None if self.masks is None else self.masks[at] / 255
+        certainty = (
+            torch.full_like(draws[:, 0], masks is not None) if self.certainty is None else self.certainty[at] / 255
+        )
+        return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, self.backdrop[tuple(cells.T)])

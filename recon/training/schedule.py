@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from recon.training.settings import TrainSettings
 
 _FEWEST_STEPS = 250
+_SHAPED_SHARE = 0.55  # of most_steps, at least: shading places a surface more slowly than texture does
 
 
-def planned_steps(settings: TrainSettings, covered_pixels: int) -> int:
+def planned_steps(settings: TrainSettings, covered_pixels: int, is_shaped: bool = False) -> int:
     """`end_iter`, or else as many steps as the pixels that show the object are worth."""
     if settings.end_iter is not None:
         return settings.end_iter
     worth = round(settings.rays_per_pixel * covered_pixels / settings.batch_size)
-    return min(max(worth, _FEWEST_STEPS), settings.most_steps)
+    fewest = max(_FEWEST_STEPS, round(_SHAPED_SHARE * settings.most_steps) * is_shaped)
+    return min(max(worth, fewest), settings.most_steps)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ def learning_factor(settings: TrainSettings, step: int, progress: float) -> floa
     """NeuS's schedule: a linear warm-up, and a cosine down to `learning_rate_alpha`."""
     warmth = min(1.0, max((progress + 1e-3) / max(settings.warm_up, 1e-3), (step + 1) / max(settings.warm_up_end, 1)))
     return warmth * cosine_fall(progress, settings.learning_rate_alpha)
+
+
+def settled(settings: TrainSettings, progress: float) -> float:
+    """From 0 to 1: the surface waits for the appearance, which would otherwise drag it anywhere."""
+    return min(1.0, max(0.0, 3 * (progress / settings.settle - 1))) if settings.settle else 1.0
 
 
 def annealing(settings: TrainSettings, step: int, progress: float) -> float:

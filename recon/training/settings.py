@@ -1,6 +1,7 @@
 """How training runs: the conf's `train` section."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from recon.errors import InputError, require_ranges
 
@@ -10,23 +11,36 @@ class TrainSettings:
     end_iter: int | None = None  # steps; null follows rays_per_pixel
     rays_per_pixel: float = 0.8  # how many rays are drawn for each pixel that shows the object
     most_steps: int = 2000  # the most that rays_per_pixel leads to
+    shaping_steps: int = 700  # at each of three levels, where stereo leaves the shape open; at most end_iter
     batch_size: int = 4096  # rays a step
+    whole_photos: bool = False  # draw them from all pixels, and not only from those near the object
     seed: int = 0  # of the weights, the stereo search and the rays
     learning_rate: float = 3e-3  # of the SDF decoder
     table_learning_rate: float = 3e-2  # of the planes or grids, and their attention
-    colour_learning_rate: float = 5e-3  # of the colour network and the exposures
+    colour_learning_rate: float | None = 5e-3  # of the colour networks and the exposures; null follows learning_rate
+    paint_learning_rate: float = 0.007  # of the reflectance's paint and material
+    light_learning_rate: float = 0.004  # of its shading and environment
     pose_learning_rate: float = 0.02  # in pixels
     learning_rate_alpha: float = 0.03  # the share of each rate that is left at the end
     warm_up: float = 0.03  # the share of training over which the rates rise
+    settle: float = 0.0  # the share of training in which only the appearance learns
     refine_poses: bool = True  # correct the cameras, in stereo and in training
     exposure: bool = True  # learn a gain for each photo and channel
     attention_freq: int = 16  # steps between fresh results of attention
     blur: tuple[float, float] = (1.5, 0.3)  # NeuS's 1 / s at the start and the end, in pixel widths
-    color_weight: float = 1.0  # of the L1 colour loss
+    colour_loss: Literal["relative", "neus"] = "relative"  # robust, in units of the mean error; or NeuS's L1
+    mask_loss: Literal["outline", "neus"] = (
+        "outline"  # masks as evidence, doubted where they disagree; or as NeuS has them
+    )
+    color_weight: float = 1.0  # of the colour loss
+    shading_weight: float = 1.0  # the share of its gradient that reaches the normals
     igr_weight: float = 0.02  # of the eikonal loss
-    mask_weight: float = 0.06  # of the masks' cross-entropy
+    mask_weight: float = 0.1  # of the masks' cross-entropy
     patch_weight: float = 1.0  # of the multi-view patch loss
-    smooth_weight: float = 0.002  # of the difference between nearby normals
+    smooth_weight: float = 0.0005  # of the difference between nearby normals
+    curvature_weight: float = 0.0005  # of the change in that difference
+    probes_per_ray: float = 0.25  # how many places on the surface those two are measured at
+    probe_pixels: float = 1.6  # and how many pixel widths apart
     patch_views: int = 6  # photos that each patch is compared with
     hold_out: int = 0  # leave every Nth photo out of training, for evaluate; 0 for none
     hold_out_first: int = 0  # the first of them
@@ -36,16 +50,21 @@ class TrainSettings:
     report_freq: int = 20  # between TensorBoard's points
     validate_resolution_level: int = 4  # validation images are this many times smaller than the photos
     warm_up_end: int = 5000  # the step by which the rates have risen, if that comes before warm_up
-    anneal_end: int = 0  # baselines: the step by which NeuS's annealing of slopes ends
-    use_white_bkgd: bool = False  # baselines: render over white
+    anneal_end: int = 0  # sampler neus: the step by which NeuS's annealing of slopes ends
+    use_white_bkgd: bool = False  # colour_loss neus: render over white
 
     def __post_init__(self) -> None:
         counts = "most_steps attention_freq save_freq val_freq val_mesh_freq report_freq validate_resolution_level"
         rates = "learning_rate table_learning_rate colour_learning_rate pose_learning_rate learning_rate_alpha warm_up"
-        weights = "color_weight igr_weight mask_weight patch_weight smooth_weight rays_per_pixel"
-        ranges = dict.fromkeys(counts.split(), (1, 1e8)) | dict.fromkeys(rates.split(), (0, 1.0))
+        rates += " paint_learning_rate light_learning_rate settle shading_weight"
+        weights = "curvature_weight color_weight igr_weight mask_weight patch_weight smooth_weight rays_per_pixel"
+        ranges: dict[str, tuple[float, float]] = dict.fromkeys(counts.split(), (1, 1e8))
+        ranges |= dict.fromkeys(rates.split(), (0, 1.0))
         ranges |= dict.fromkeys(weights.split(), (0, 1e4))
-        ranges |= dict.fromkeys(("end_iter", "warm_up_end", "anneal_end", "hold_out", "hold_out_first"), (0, 1e8))
+        ranges |= dict.fromkeys(
+            ("end_iter", "shaping_steps", "warm_up_end", "anneal_end", "hold_out", "hold_out_first"), (0, 1e8)
+        )
+        ranges |= {"probes_per_ray": (0.05, 16), "probe_pixels": (0.1, 100)}
         require_ranges(
             self, "train", batch_size=(16, 2**20), seed=(0, 2**32), blur=(0.01, 100), patch_views=(1, 12), **ranges
         )

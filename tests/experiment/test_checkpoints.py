@@ -16,13 +16,14 @@ from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.experiment.settings import entries_of
 from recon.training.checkpoint import FORMAT_VERSION, DamagedCheckpointError, load_checkpoint
+from recon.training.migrations import recorded_choices
+from recon.training.optimiser import Optimiser
 
 STORED = Path(__file__).with_name("checkpoints")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", ["1_pet_neus", *range(1, FORMAT_VERSION + 1)])
 def test_a_checkpoint_of_each_format_gives_its_surface_and_trains_on(tiny_case, tmp_path, version):
-
     checkpoint = load_checkpoint(path := STORED / f"format_{version}.pth")
     assert np.median(np.abs(checkpoint.model.world_distance(np.loadtxt(path.with_suffix(".txt"))))) < 0.01
     Folder(tmp_path).adopt()
@@ -30,6 +31,18 @@ def test_a_checkpoint_of_each_format_gives_its_surface_and_trains_on(tiny_case, 
     model = dict(entries_of(checkpoint.model.settings, "model."))
     run = reconstruct(tiny_case, tmp_path, conf=CONF, settings=model | {"train.end_iter": 22}, resume=True)
     assert run.summary["rays"] > checkpoint.training["rays"] > 0 and not (tmp_path / "earlier").exists()
+
+
+def test_a_baseline_of_format_1_keeps_every_moment_and_its_own_losses():
+    stored = torch.load(path := STORED / "format_1_pet_neus.pth")["training"]["moments"]
+    checkpoint = load_checkpoint(path)
+    optimiser = Optimiser(checkpoint.model.groups())
+    optimiser.load_state_dict(checkpoint.training["moments"])
+    moments = optimiser.state_dict()
+    assert torch.equal(torch.cat([moments["decoder"], moments["colour"]], 1), stored["networks"])
+    recorded = {"model.sdf_network.geometric_init": True, "train.patch_weight": 1.0}
+    assert recorded_choices(recorded)["train.patch_weight"] == 0
+    assert recorded_choices(recorded | {"model.start": "hull"})["train.patch_weight"] == 1
 
 
 class Payload:

@@ -22,6 +22,10 @@ SMALLEST = {
     "model.rendering_network.resolutions": [4],
     "model.sdf_network.d_hidden": 8,
     "model.rendering_network.d_hidden": 8,
+    "model.rendering_network.kind": "reflectance",
+    "model.rendering_network.paint_grids": [4],
+    "model.rendering_network.shading_grids": [2],
+    "model.rendering_network.environment_grids": [4],
     "train.end_iter": 20,
 }
 

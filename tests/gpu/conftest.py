@@ -14,6 +14,7 @@ from recon.scenes.write import write_scene
 from tests.gpu.pretend import DEVICE, pretend_gpu
 
 SMALL = {
+    "train.shaping_steps": 0,
     "train.batch_size": 128,
     "train.attention_freq": 3,
     "model.start_resolution": 32,

@@ -9,6 +9,7 @@ from recon.kernels.gpu.graphs import replaying
 from recon.kernels.launch import gpus
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
+from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
@@ -26,7 +27,7 @@ def test_training_by_graphs_ends_where_the_cpus_does(small_block, small):
     scores = []
     for device in (torch.device("cpu"), CUDA):
         photos = prepare_photos(small_block, device)
-        trainer = Trainer(begin(small_block, photos, small.model, small.train), small_block, photos, small.train)
+        trainer = Trainer(Objective(begin(small_block, photos, small.model, small.train), photos, small.train))
         scores.append(sum([float(trainer.advance(step / 200)["Statistics/psnr"]) for step in range(200)][-20:]) / 20)
     assert trainer._replay.usable
     assert scores[1] > scores[0] - 1

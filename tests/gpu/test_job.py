@@ -16,6 +16,7 @@ from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
 from recon.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.objective import Objective
 from recon.training.pictures import compare
 from recon.training.pixels import Batch
 from recon.training.trainer import Trainer
@@ -29,7 +30,7 @@ CPU = torch.device("cpu")
 def saved(small_block, small, tmp_path_factory):
     """A few steps on the CPU, so that every part has weights."""
     photos = prepare_photos(small_block, CPU)
-    trainer = Trainer(begin(small_block, photos, small.model, small.train), small_block, photos, small.train)
+    trainer = Trainer(Objective(begin(small_block, photos, small.model, small.train), photos, small.train))
     for _ in range(6):
         trainer.advance(0.1)
     save_checkpoint(Checkpoint(trainer.model, trainer.state_dict()), path := tmp_path_factory.mktemp("run") / "a.pth")
@@ -38,7 +39,7 @@ def saved(small_block, small, tmp_path_factory):
 
 def _resumed(path, capture, settings, device):
     checkpoint = load_checkpoint(path, device)
-    trainer = Trainer(checkpoint.model, capture, prepare_photos(capture, device), settings)
+    trainer = Trainer(Objective(checkpoint.model, prepare_photos(capture, device), settings))
     trainer.load_state_dict(checkpoint.training)
     return trainer
 
@@ -67,15 +68,26 @@ def test_the_whole_job_stays_on_the_device_and_starts_as_the_cpu_does(masks, sma
         model = begin(capture, photos, small.model, small.train)
         starts.append(model.field.start.grid.cpu())
     torch.testing.assert_close(*starts, atol=1e-3, rtol=0)
-    assert Trainer(model, capture, photos, small.train).advance(0)["Loss/loss"].isfinite()
+    assert Trainer(Objective(model, photos, small.train)).advance(0)["Loss/loss"].isfinite()
     assert mesh_of(model, MeshSettings(24)).is_watertight
     assert compare(model, capture, 0, 2).render.any()
+
+
+def test_shaping_stays_on_the_device_and_the_steps_after_it_never_wait(small_block, small, gpu, monkeypatch):
+    monkeypatch.setattr("recon.training.begin._FEWEST_STEPS", 1)
+    settings, photos = replace(small.train, shaping_steps=2), prepare_photos(small_block, DEVICE)
+    model = begin(small_block, photos, replace(small.model, start="hull"), settings)
+    trainer = Trainer(Objective(model, photos, settings))
+    trainer.advance(0)
+    gpu.waits.clear()
+    loss = trainer.advance(0.1)["Loss/loss"]
+    assert model.frame.is_shaped and not gpu.waits and loss.isfinite()
 
 
 def test_a_baseline_stays_on_the_device(small_block, gpu):
     sizes = {"train.batch_size": 16, "model.encoder.resolutions": [16] * 4, "model.encoder.features": 4}
     settings, photos = settings_from(read_conf(find_conf("pet_neus")) | sizes), prepare_photos(small_block, DEVICE)
-    trainer = Trainer(begin(small_block, photos, settings.model, settings.train), small_block, photos, settings.train)
+    trainer = Trainer(Objective(begin(small_block, photos, settings.model, settings.train), photos, settings.train))
     assert trainer.advance(0)["Loss/loss"].isfinite() and trainer.batch_size == 16
 
 
@@ -87,8 +99,8 @@ def test_a_step_waits_only_when_the_shell_moves(masks, saved, small_block, small
     for step in range(21, 26):
         gpu.waits.clear()
         trainer.advance(step / 100)
-        waiting |= {step: list(gpu.waits)} if gpu.waits else {}
-    assert waiting == {24: ["nonzero in shell.py"]}
+        waiting |= {step: set(gpu.waits)} if gpu.waits else {}
+    assert waiting == {24: {"nonzero in shell.py"}}
 
 
 @pytest.mark.parametrize("sections", [1, 3])
@@ -102,9 +114,9 @@ def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, save
         model.settings = replace(
             model.settings, neus_renderer=replace(model.settings.neus_renderer, n_samples=sections)
         )
-        objective.shell.refresh(objective.field)
-        objective.shell.picks = objective.shell.nodes
-        objective.shell.refresh = lambda *_: None
+        model.shell.refresh(model.field.sdf)
+        model.shell.picks = model.shell.nodes
+        model.shell.refresh = lambda *_: None
         trainer.generator.manual_seed(0)
         objective.prepare(0, 0.5)
         losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)), True)

@@ -30,7 +30,7 @@ def test_every_kernel_agrees_with_its_twin_under_the_simulator():
     assert json.loads(done.stdout) == dict.fromkeys(probes(), True)
 
 
-@pytest.mark.parametrize("name", ["adam", "fusion", "march", "patches", "spline", "default encoder", "grids"])
+@pytest.mark.parametrize("name", ["adam", "fusion", "march", "patches", "spline", "walk", "default encoder", "grids"])
 def test_every_kernel_compiles_to_machine_code_for_sm_90(name, monkeypatch):
     pytest.importorskip("numba_cuda", reason=NEEDS)
     from cuda.core import Linker, LinkerOptions, ObjectCode

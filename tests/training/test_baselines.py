@@ -4,13 +4,14 @@ from dataclasses import replace
 import pytest
 import torch
 
-from recon.baselines.mlp import Mlp, with_waves
-from recon.baselines.renderer import quantiles, section_log_clarity
 from recon.experiment.confs import find_conf, read_conf
 from recon.experiment.settings import settings_from
-from recon.rendering.opacity import composite
+from recon.fields.mlp import Mlp, with_waves
+from recon.rendering.hierarchical import quantiles
+from recon.rendering.opacity import composite, section_log_clarity
 from recon.training.begin import begin
 from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 
 SMALL = {
@@ -48,7 +49,7 @@ def _small(name, **changes):
 def test_each_baseline_converges_from_its_sphere(name, block, photos, error_of):
     settings, steps = _small(name), 300
     model = begin(block, photos, settings.model, settings.train)
-    before, trainer = error_of(model), Trainer(model, block, photos, settings.train)
+    before, trainer = error_of(model), Trainer(Objective(model, photos, settings.train))
     for step in range(steps):
         trainer.advance(step / steps)
     assert error_of(model) < min(before / 2, 4.5)
@@ -70,7 +71,8 @@ def test_gradients_are_those_of_the_distance(name, block, photos):
 def test_a_conf_that_needs_masks_says_when_there_are_none(n_outside, has_masks, block, photos, caplog):
     settings = _small("neus", **{"model.neus_renderer.n_outside": n_outside})
     capture = block if has_masks else replace(block, masks=None)
-    Trainer(begin(capture, photos, settings.model, settings.train), capture, photos, settings.train)
+    photos = replace(photos, capture=capture)
+    Objective(begin(capture, photos, settings.model, settings.train), photos, settings.train)
     assert ("Without masks" in caplog.text) == (not n_outside and not has_masks)
 
 

@@ -15,6 +15,7 @@ from recon.kernels.lookup_plan import LookupPlan, lookup_twin
 from recon.kernels.march import march, march_twin
 from recon.kernels.patches import GREY_STEPS, Comparison, Patches, Pyramid, correlate, correlate_twin
 from recon.kernels.volume import spline, spline_twin
+from recon.kernels.walk import walk, walk_twin
 
 ITEMS = 70  # more than a block of threads, and no multiple of one
 _TOLERANCE = 5e-3  # of a result's mean size
@@ -74,9 +75,14 @@ def _march_probe(generator: torch.Generator) -> Probe:
     return Probe(march, march_twin, (ball, origins, directions, torch.tensor(0.5)))
 
 
+def _walk_probe(generator: torch.Generator) -> Probe:
+    scene, shifts = _march_probe(generator).inputs[:3], torch.rand(ITEMS, generator=generator)
+    return Probe(walk, walk_twin, (*scene, shifts, torch.tensor(2.0), 6))
+
+
 def _spline_probe(generator: torch.Generator) -> Probe:
     grid, points = torch.randn(5, 6, 7, generator=generator), torch.rand(ITEMS, 3, generator=generator) * 8 - 1
-    return Probe(spline, spline_twin, (grid, points))
+    return Probe(spline, spline_twin, (grid, points), (0,))
 
 
 def _fusion_probe(generator: torch.Generator) -> Probe:
@@ -117,5 +123,6 @@ def fixed_probes() -> dict[str, Probe]:
         "march": _march_probe,
         "patches": _patch_probe,
         "spline": _spline_probe,
+        "walk": _walk_probe,
     }
     return {name: make(torch.Generator().manual_seed(0)) for name, make in makers.items()}

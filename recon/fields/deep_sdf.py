@@ -1,16 +1,16 @@
-"""The networks of NeuS, VolSDF, HF-NeuS and PET-NeuS."""
+"""The distance networks of NeuS, VolSDF, HF-NeuS and PET-NeuS."""
 
 from dataclasses import replace
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import normalize, relu, softplus
+from torch.nn.functional import normalize, softplus
 
-from recon.baselines.mlp import Mlp, with_waves
 from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.fields.mlp import Mlp, with_waves
 from recon.fields.sdf import Geometry
-from recon.fields.settings import BackgroundSettings, ColourSettings, SdfSettings, VarianceSettings
+from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
 from recon.kernels.gpu.memory import in_chunks
 
@@ -24,30 +24,31 @@ def _soft_relu(values: Tensor) -> Tensor:
 
 
 class DeepSdf(nn.Module):
-    """An MLP on the encoded position and, for the tri-plane methods, on the encoder's features. `start` is its box."""
+    """An MLP on the encoded position and, for the tri-plane methods, on the encoder's features.
 
-    def __init__(
-        self, start: Volume, encoding: EncoderSettings, settings: SdfSettings, variance: VarianceSettings
-    ) -> None:
+    With `is_sphere` the network itself starts as a sphere, and `start` is only its box. Otherwise it corrects `start`.
+    """
+
+    def __init__(self, start: Volume, encoding: EncoderSettings, settings: SdfSettings, is_sphere: bool) -> None:
         super().__init__()
-        self.start, self.settings = start, settings
+        self.start, self.settings, self.is_sphere = start, settings, is_sphere
         self.encoder = Encoder(replace(encoding, position=False)) if settings.d_in is None else None
-        self.variance = nn.Parameter(torch.tensor(variance.init_val))
         self.progress = nn.Buffer(torch.tensor(0.0))  # of training, which opens HF-NeuS's octaves
+        self.sharpness = nn.Buffer(torch.tensor(1.0))  # the renderer's s, which narrows HF-NeuS's band
         encoded, hidden = 3 + 6 * settings.multires, [settings.d_hidden] * settings.n_layers
         columns = 0 if self.encoder is None else self.encoder.plan.columns
         self.base = Mlp([encoded + columns, *hidden, settings.d_out], _soft_relu, settings.skip_in)
         self.base.start_as_sphere(settings.bias, slice(3, encoded))
         self.displacement = None
+        if not is_sphere:
+            # Not zero, which weight normalisation could not divide by.
+            self.base.layers[-1].weight.data[0] *= 1e-4
+            self.base.layers[-1].bias.data[0] = 0
         if settings.displacement_multires:
             self.displacement = Mlp([3 + 6 * settings.displacement_multires, *hidden, 1], _soft_relu, settings.skip_in)
         for network in (self.base, self.displacement):
             if network is not None and settings.weight_norm:
                 network.normalise_weights()
-
-    @property
-    def sharpness(self) -> Float[Tensor, ""]:
-        return (10 * self.variance).exp().clamp(max=1e6)
 
     def _opened(self, share: float) -> Float[Tensor, ""] | None:
         """HF-NeuS opens the upper half of all its octaves in the first half of training; the base follows at half."""
@@ -67,12 +68,16 @@ class DeepSdf(nn.Module):
                 features = features + (slopes * (boxed - boxed.detach()).T[..., None]).sum(0)
             inputs = torch.cat([inputs, features], 1)
         outputs = self.base(inputs)
-        return torch.cat([outputs[:, :1] / self.settings.scale, outputs[:, 1:]], 1)
+        distance = outputs[:, 0] / self.settings.scale
+        if not self.is_sphere:
+            start, slopes = self.start(points)
+            distance = distance + start + (slopes * (points - points.detach())).sum(1)
+        return torch.cat([distance[:, None], outputs[:, 1:]], 1)
 
-    def _outputs(self, points: Float[Tensor, "n 3"], attend: bool) -> tuple[Tensor, list[Tensor]]:
+    def _outputs(self, points: Float[Tensor, "n 3"], attend: bool) -> tuple[Tensor, Tensor | None]:
         """The outputs, and the base's gradient where a displacement stands between them and the base."""
         if self.displacement is None:
-            return self._base(points, attend), []
+            return self._base(points, attend), None
         training = torch.is_grad_enabled()
         with torch.enable_grad():
             points = points if points.requires_grad else points.detach().requires_grad_()
@@ -82,67 +87,19 @@ class DeepSdf(nn.Module):
         amount = self.displacement(
             with_waves(points * self.settings.scale, range(first, first + more), self._opened(1))
         )
-        steepness = _BAND * self.sharpness.detach()
+        steepness = _BAND * self.sharpness
         inside = torch.sigmoid(steepness * distance)
         moved = points - 4 * steepness.clamp(max=1) * inside * (1 - inside) * amount * normalize(gradient.detach())
-        return self._base(moved), [gradient]
+        return self._base(moved), gradient
 
-    def with_gradients(self, points: Float[Tensor, "n 3"], attend: bool = False) -> tuple[Geometry, list[Tensor]]:
-        """Also every gradient that the eikonal loss applies to."""
+    def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
         training = torch.is_grad_enabled()
         with torch.enable_grad():
             points = points.detach().requires_grad_()
-            outputs, gradients = self._outputs(points, attend)
+            outputs, undisplaced = self._outputs(points, attend)
             (gradient,) = torch.autograd.grad(outputs[:, 0].sum(), points, create_graph=training)
-        return Geometry(outputs[:, 0], gradient, outputs[:, 1:]), [gradient, *gradients]
-
-    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
-        return self.with_gradients(points)[0]
+        return Geometry(outputs[:, 0], gradient, outputs[:, 1:], undisplaced)
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
         return in_chunks(lambda chunk: self._outputs(chunk, False)[0][:, 0], points, _CHUNK)
-
-
-class DeepColour(nn.Module):
-    def __init__(self, settings: ColourSettings, geometry_features: int) -> None:
-        super().__init__()
-        self.settings = settings
-        view, normal = (
-            (3 + 6 * settings.multires_view) * (settings.mode != "no_view_dir"),
-            3 * (settings.mode != "no_normal"),
-        )
-        self.network = Mlp([3 + view + normal + geometry_features, *[settings.d_hidden] * settings.n_layers, 3], relu)
-        if settings.weight_norm:
-            self.network.normalise_weights()
-
-    def forward(
-        self,
-        points: Float[Tensor, "n 3"],
-        normals: Float[Tensor, "n 3"],
-        directions: Float[Tensor, "n 3"],
-        features: Float[Tensor, "n features"],
-    ) -> Float[Tensor, "n 3"]:
-        optional = {"no_view_dir": with_waves(directions, range(self.settings.multires_view)), "no_normal": normals}
-        given = [values for mode, values in optional.items() if mode != self.settings.mode]
-        colours = self.network(torch.cat([points, *given, features], 1))
-        return colours.sigmoid() if self.settings.squeeze_out else colours
-
-
-class Background(nn.Module):
-    """NeRF++: a density and a colour for the space outside the unit sphere, which is inverted into a 4D ball."""
-
-    def __init__(self, settings: BackgroundSettings) -> None:
-        super().__init__()
-        self.settings, width = settings, settings.W
-        skips = [after + 1 for after in settings.skips if after < settings.D]
-        self.trunk = Mlp([4 + 8 * settings.multires, *[width] * settings.D, 1 + width], relu, skips)
-        self.head = Mlp([width + 3 + 6 * settings.multires_view, width // 2, 3], relu)
-
-    def forward(
-        self, points: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"]
-    ) -> tuple[Float[Tensor, " n"], Float[Tensor, "n 3"]]:
-        inverted = nn.functional.pad(points, (0, 1), value=1) / points.norm(dim=1, keepdim=True).clamp(min=1)
-        outputs = self.trunk(with_waves(inverted, range(self.settings.multires)))
-        view = with_waves(directions, range(self.settings.multires_view))
-        return softplus(outputs[:, 0]), self.head(torch.cat([outputs[:, 1:], view], 1)).sigmoid()

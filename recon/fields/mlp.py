@@ -1,4 +1,4 @@
-"""Positional encoding, and the deep network that every baseline is made of."""
+"""Positional encoding, and the deep network that the published methods are made of."""
 
 import math
 from collections.abc import Callable, Collection

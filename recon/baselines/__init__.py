@@ -1,1 +1,0 @@
-"""The published methods: large networks from a sphere, sampled along whole rays."""

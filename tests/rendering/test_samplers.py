@@ -1,0 +1,71 @@
+"""The sparse samplers against NeuS's dense one, on two balls of which the nearer hides part of the other."""
+
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from recon.fields.colour import Appearance
+from recon.fields.sdf import Geometry
+from recon.fields.volume import sphere
+from recon.geometry.rig import Rays
+from recon.kernels.walk import PASSING, SOLID, walk, walk_twin
+from recon.rendering.hierarchical import neus_samples
+from recon.rendering.renderer import Scene, render
+from recon.rendering.settings import RendererSettings
+from recon.rendering.sparse import surface_samples, whole_ray_samples
+
+DENSE = RendererSettings("neus", n_samples=512)
+CENTRES = torch.tensor([[0.2, 0, -0.4], [-0.1, 0, 0.4]])
+
+
+class Position(Appearance):
+    def forward(self, points, *_):
+        return points / 2 + 0.5
+
+
+def _field(points):
+    distances, nearest = (points[:, None] - CENTRES).norm(dim=2).min(1)
+    return Geometry(distances - 0.3, normalize(points - CENTRES[nearest]), points[:, :0])
+
+
+def _distance(points):
+    return _field(points).sdf
+
+
+@pytest.fixture(scope="module")
+def shell():
+    volume = sphere(1, 96)
+    volume.grid.view(-1).copy_(_distance(volume.nodes()) / volume.voxel)
+    return volume
+
+
+@pytest.fixture(scope="module")
+def rays():
+    targets = (torch.rand(1500, 3, generator=torch.Generator().manual_seed(0)) - 0.5) * torch.tensor([1.2, 0.8, 0])
+    origins = torch.tensor([0.0, 0, -3]).expand_as(targets)
+    return Rays(origins, normalize(targets - origins))
+
+
+@pytest.mark.parametrize(("sampler", "sharpness"), [("surface", 150.0), ("whole", 150.0), ("whole", 50.0)])
+def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, shell, rays):
+    still, scene = torch.zeros(len(rays.origins)), Scene(DENSE, sharpness, Position(), None, shell, shell)
+    if sampler == "surface":
+        sparse = surface_samples(_distance, shell, rays, sharpness, 2, None)
+    else:
+        sparse = whole_ray_samples(shell, rays, sharpness, 12, still)
+    ours, dense = (
+        render(scene, samples, _field(samples.points), torch.ones_like(rays.origins))
+        for samples in (sparse, neus_samples(_distance, rays, DENSE, still))
+    )
+    assert ((dense.opacity > 0.1) & (dense.opacity < 0.9)).sum() > 40 and len(sparse.points) < 6 * len(still)
+    # The worst are rays that dip just under a surface, which count as opaque or get a single section.
+    for errors in ((ours.opacity - dense.opacity).abs(), (ours.colour - dense.colour).abs().amax(1)):
+        assert errors.mean() < 0.012 and errors.quantile(0.99) < 0.1
+
+
+def test_the_walk_agrees_with_its_twin_past_one_outline_and_into_the_next_ball(shell, rays):
+    shifts = torch.rand(len(rays.origins), generator=torch.Generator().manual_seed(1))
+    inputs = shell.grid, (rays.origins - shell.lower) / shell.voxel, rays.directions, shifts, 1.5, 10
+    ours, twin = walk(*inputs), walk_twin(*inputs)
+    assert ((ours[..., 1] == PASSING).any(1) & (ours[..., 1] == SOLID).any(1)).sum() > 20
+    assert ((ours - twin).abs().amax((1, 2)) < 0.02).float().mean() > 0.99
