@@ -18,20 +18,26 @@ from recon.errors import InputError
 from recon.geometry.bounds import Sphere
 
 log = logging.getLogger(__name__)
+_MOST_CLOSE_UPS = 0.8  # the share of the photos that may be taken inside the bounds
 
 
-def assemble(calibration: Calibration, masks: Masks, placement: Placement, settings: CaptureSettings) -> Capture:
-    frames = _frames(calibration, placement.sphere, settings)
+def assemble(
+    calibration: Calibration, masks: Masks, placement: Placement, settings: CaptureSettings, has_close_ups: bool
+) -> Capture:
+    frames = _frames(calibration, placement.sphere, settings, has_close_ups)
     cameras = frame_cameras(frames)
     width, height = cameras.sizes.max(0)
     images = np.zeros((len(frames), height, width, 3), np.uint8)
     silhouettes = np.zeros(images.shape[:3], np.uint8) if masks else None
+    ignored = np.zeros(images.shape[:3], bool) if any(frame.view.ignored for frame in frames) else None
 
     def develop(index: int) -> None:
         image, mask = frames[index].develop("RGB", masks.get(frames[index].view.photo.path))
         images[index, : image.shape[0], : image.shape[1]] = image
         if silhouettes is not None:
             silhouettes[index, : image.shape[0], : image.shape[1]] = mask
+        if ignored is not None and (own := frames[index].ignored()) is not None:
+            ignored[index, : image.shape[0], : image.shape[1]] = own
 
     in_parallel(develop, range(len(frames)))
 
@@ -52,19 +58,21 @@ def assemble(calibration: Calibration, masks: Masks, placement: Placement, setti
         placement.up @ turn,
         placement.millimetres_per_unit,
         settings,
+        ignored=ignored if ignored is not None and ignored.any() else None,
     )
     return capture if silhouettes is None else _without_empty_masks(capture, calibration.source)
 
 
-def _frames(calibration: Calibration, sphere: Sphere, settings: CaptureSettings) -> list[Frame]:
+def _frames(calibration: Calibration, sphere: Sphere, settings: CaptureSettings, has_close_ups: bool) -> list[Frame]:
     """Photos within the size limits stay whole. Larger ones lose what lies outside the bounds before any detail."""
     boxes = [sphere_box(view, sphere.centre, sphere.radius) for view in calibration.views]
+    inside = sphere.holds(np.array([view.centre for view in calibration.views]))
     usable = [
         (view, box)
-        for view, box in zip(calibration.views, boxes, strict=True)
-        if box is not None and not sphere.holds(view.centre[None])[0]
+        for view, box, is_inside in zip(calibration.views, boxes, inside, strict=True)
+        if box is not None and (has_close_ups or not is_inside)
     ]
-    if 2 * len(usable) < len(boxes):
+    if 2 * len(usable) < len(boxes) or inside.mean() > _MOST_CLOSE_UPS:
         raise InputError(
             f"Most cameras of {calibration.source} are inside the bounds or look away from them. "
             "Correct the cameras, or give the bounds with --set dataset.sphere=[x,y,z,radius]."
@@ -72,7 +80,8 @@ def _frames(calibration: Calibration, sphere: Sphere, settings: CaptureSettings)
     if len(usable) < len(boxes):
         kept = {view.photo.path for view, _ in usable}
         skipped = [view.photo.path.name for view in calibration.views if view.photo.path not in kept]
-        log.warning("Skipped %s, taken inside the bounds or facing away from them.", some_of(skipped))
+        where = "facing away from the bounds" if has_close_ups else "taken inside the bounds or facing away from them"
+        log.warning("Skipped %s, %s.", some_of(skipped), where)
         check_count(len(usable), calibration.source)
 
     def fitted(megapixels: float) -> list[Frame]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from recon.capture.settings import CaptureSettings
 from recon.geometry.cameras import Cameras
@@ -28,9 +28,17 @@ class Capture:
     millimetres_per_unit: float | None = None  # of the world frame, where its units are known
     settings: CaptureSettings | None = None  # that it was loaded with
     masks_found: bool = False  # whether recon found the masks, as the case had none
+    ignored: Bool[np.ndarray, "views height width"] | None = None  # pixels that say nothing; masks only guess there
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def usable(self, view: int) -> UInt8[np.ndarray, "height width"] | None:
+        """255 where a photo may show the object. None if that is everywhere."""
+        mask = None if self.masks is None else self.masks[view]
+        if self.ignored is None:
+            return mask
+        return np.where(self.ignored[view], np.uint8(0), np.uint8(255) if mask is None else mask)
 
     def select(self, views: Sequence[int] | np.ndarray) -> "Capture":
         index = np.asarray(views)
@@ -40,4 +48,5 @@ class Capture:
             cameras=self.cameras.select(index),
             images=self.images[index],
             masks=None if self.masks is None else self.masks[index],
+            ignored=None if self.ignored is None else self.ignored[index],
         )

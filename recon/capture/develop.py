@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from recon.capture.masks import Mask
 from recon.capture.photos import Size, read_pixels
@@ -41,17 +41,23 @@ class Frame:
 
     def develop(self, bands: str, mask: Mask | None = None) -> tuple[UInt8[np.ndarray, "..."], np.ndarray | None]:
         """The photo's pixels, and the mask's."""
-        layers = [read_pixels(self.view.photo, self.whole, bands), *([mask.read(self.whole)] if mask else [])]
+        pixels = self._window(read_pixels(self.view.photo, self.whole, bands), cv2.INTER_CUBIC)
+        return pixels, self.layer(mask) if mask else None
+
+    def layer(self, mask: Mask) -> UInt8[np.ndarray, "height width"]:
+        return self._window(mask.read(self.whole), cv2.INTER_LINEAR)
+
+    def ignored(self) -> Bool[np.ndarray, "height width"] | None:
+        """With the pixels that resampling has mixed with them. None if there are none."""
+        if self.view.ignored is None or not (ignored := self.layer(self.view.ignored) > 32).any():
+            return None
+        return cv2.dilate(ignored.view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+
+    def _window(self, whole: UInt8[np.ndarray, "..."], interpolation: int) -> UInt8[np.ndarray, "..."]:
         (left, top), (width, height) = self.corner, self.size
         if self.view.distortion is None:
-            layers = [layer[top : top + height, left : left + width] for layer in layers]
-        else:
-            places, kinds = self._sources(), (cv2.INTER_CUBIC, cv2.INTER_LINEAR)
-            layers = [
-                cv2.remap(layer, *places, kind, borderMode=cv2.BORDER_REPLICATE)
-                for layer, kind in zip(layers, kinds, strict=False)
-            ]
-        return layers[0], layers[1] if mask else None
+            return whole[top : top + height, left : left + width]
+        return cv2.remap(whole, *self._sources(), interpolation, borderMode=cv2.BORDER_REPLICATE)
 
     def _sources(self) -> tuple[np.ndarray, np.ndarray]:
         """Where each pixel lies in the distorted photo."""
@@ -87,7 +93,7 @@ def sphere_box(view: View, centre: Float[np.ndarray, " 3"], radius: float) -> Bo
     """The part of `filled_box` that shows a sphere, or None if next to nothing does."""
     box, inside = filled_box(view), view.rotation @ (centre - view.centre)
     if inside[2] <= radius:
-        return box if inside[2] > 0 else None
+        return box if inside[2] > 0 or np.linalg.norm(inside) < radius else None
     bearings = np.arctan2(inside[:2], inside[2]) + np.outer(
         [-1, 1], np.arcsin(radius / np.hypot(inside[:2], inside[2]))
     )

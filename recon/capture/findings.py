@@ -8,6 +8,7 @@ import numpy as np
 
 from recon.capture.formats.parsing import parsing
 from recon.capture.masks import Masks
+from recon.capture.meaning import Meaning
 from recon.capture.placement import Placement
 from recon.capture.remembered import fingerprint
 from recon.capture.settings import FINDING_SETTINGS, CaptureSettings
@@ -21,19 +22,22 @@ class Findings:
     renumbered: bool  # whether photos and cameras pair in numerical order, not in plain string order
     outlines: str | None = None  # the key of the masks that were found with it
     is_final: bool = False  # false where a new run may find more: the segmenter was out of reach, or not yet known
+    mask_meaning: Meaning = "outline"
+    has_close_ups: bool = True  # false for runs from when photos that were taken inside the bounds were left out
 
 
 def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettings) -> str:
     """Changes with whatever the findings depend on."""
     relevant = replace(settings, photo_megapixels=1, total_megapixels=1, object_height_mm=None)
     values = [getattr(relevant, name) for name in CaptureSettings.__annotations__ if name not in FINDING_SETTINGS]
-    # Runs store the key, so these join it only where they matter.
-    return _key(calibration, masks, values + ([] if masks else _finding_choices(settings)))
+    # Runs store the key, so these join it only where they are set.
+    return _key(calibration, masks, values + _finding_choices(settings))
 
 
 def outlines_key(calibration: Calibration, settings: CaptureSettings) -> str:
     """Changes only with what found outlines depend on, so that other settings keep them and their corrections."""
-    return _key(calibration, {}, [settings.sphere, settings.support, *_finding_choices(settings)])
+    hints = {view.photo.path: hint for view in calibration.views if (hint := view.within or view.ignored)}
+    return _key(calibration, hints, [settings.sphere, settings.support, *_finding_choices(settings)])
 
 
 def _finding_choices(settings: CaptureSettings) -> list:
@@ -68,4 +72,7 @@ def read_findings(path: Path, key: str | None = None) -> Findings | None:
         parts: dict = {
             name: np.array(part) if isinstance(part, list) else part for name, part in stored["placement"].items()
         }
-        return Findings(Placement(**parts), stored["renumbered"], stored.get("outlines"), stored.get("is_final", False))
+        later = {name: stored[name] for name in ("outlines", "is_final", "mask_meaning") if name in stored}
+        return Findings(
+            Placement(**parts), stored["renumbered"], has_close_ups=stored.get("has_close_ups", False), **later
+        )

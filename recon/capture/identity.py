@@ -35,7 +35,7 @@ def case_fingerprint(case: Path, settings: CaptureSettings) -> str:
 
 def capture_fingerprint(capture: Capture) -> str:
     digest = hashlib.sha256(repr(capture.names).encode())
-    for pixels in (capture.images, capture.masks):
+    for pixels in (capture.images, capture.masks, capture.ignored):
         if pixels is not None:
             digest.update(np.ascontiguousarray(pixels).data)
     return digest.hexdigest()

@@ -1,6 +1,7 @@
 """Where the object is, which way is up, what it rests on and how large it is: found, unless the settings say."""
 
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,12 @@ from jaxtyping import Float
 
 from recon.capture.markers import find_sheet
 from recon.capture.settings import CaptureSettings
-from recon.capture.subject import Surroundings, visual_hull
+from recon.capture.subject import Surroundings, shares_beyond, visual_hull
 from recon.capture.support import find_support
 from recon.capture.survey import Cloud, Survey
 from recon.capture.views import Calibration
 from recon.errors import InputError
-from recon.geometry.bounds import Sphere, focus
+from recon.geometry.bounds import Sphere, focus, framed
 from recon.geometry.cameras import Cameras
 from recon.geometry.planes import Plane, fit_plane, heights
 from recon.geometry.vectors import Vectors, unit
@@ -52,7 +53,7 @@ def given_support(settings: CaptureSettings) -> Plane | None:
 def surroundings(
     calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings
 ) -> tuple[Surroundings, Sphere | None]:
-    """With the bounds, if they are given."""
+    """With the bounds, if they are given. A file's are passed over where they cut the object."""
     to_world = _given_frame(calibration, settings)
     bounds = None if to_world is None else _sphere_of(to_world)
     centre = bounds.centre if bounds else focus(survey.cameras)
@@ -61,12 +62,30 @@ def surroundings(
             f"The cameras of {calibration.source} do not look at one object. Take the photos while walking round it, "
             "or give its bounds with --set dataset.sphere=[x,y,z,radius]."
         )
-    return Surroundings.of(survey.cameras, cloud, centre), bounds
+    scene = Surroundings.of(survey.cameras, cloud, centre)
+    return scene, None if bounds and not settings.sphere and _cuts(bounds, survey, scene) else bounds
+
+
+def _cuts(bounds: Sphere, survey: Survey, scene: Surroundings) -> bool:
+    """Whether masks reach beyond the bounds, or points of the object that the photos frame as often as the rest."""
+    if survey.masks and np.quantile(shares_beyond(survey, bounds), 0.8) > 5e-4:
+        return True
+    own = np.ones(len(scene.points), bool) if scene.on_mask is None else scene.on_mask
+    if scene.on_mask is None and (support := find_support(scene, bounds)):
+        own = heights(support.plane, scene.points) > 0.015 * scene.distance
+    subject = scene.main_cluster(own)
+    inside, attention = bounds.holds(subject), framed(scene.cameras, subject).mean(0)
+    spilt = ~inside & (attention >= 0.9 * np.median(attention[inside])) if inside.any() else inside
+    return bool(spilt.sum() > 5 + (0.01 if survey.masks else 0.04) * len(subject))
 
 
 def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: CaptureSettings) -> Placement:
     scene, bounds = surroundings(calibration, survey, cloud, settings)
     cameras, centre, to_world = scene.cameras, scene.centre, _given_frame(calibration, settings)
+    stated = None
+    if to_world is not None and bounds is None:
+        log.info("The bounds in %s cut the object, so larger ones are used.", calibration.source.name)
+        stated, to_world = _sphere_of(to_world), None
     if survey.masks:
         hull = _masked_bounds(survey, scene, bounds or Sphere(centre, 0.8 * scene.distance), 1 if bounds else 3)
         if hull is None and settings.check_cameras:
@@ -91,6 +110,8 @@ def place(calibration: Calibration, survey: Survey, cloud: Cloud, settings: Capt
         )
         subject = support.subject if support and not settings.support else scene.main_cluster(above)
         bounds = _sparse_bounds(scene, subject, plane)
+        if stated:  # it may hold plain parts, which have no points
+            bounds = Sphere(bounds.centre, max(bounds.radius, stated.radius + math.dist(stated.centre, bounds.centre)))
     to_world = (bounds.to_world if to_world is None else to_world) @ np.diag([settings.sphere_scale] * 3 + [1])
 
     up = unit(np.array(settings.up, float)) if settings.up else estimate_up(cameras, bounds.centre, plane)

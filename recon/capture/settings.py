@@ -8,7 +8,8 @@ from recon.errors import InputError, require_ranges
 
 MOST_PHOTOS, FEWEST_PHOTOS = 2000, 3
 Format = Literal["auto", "neus", "transforms", "colmap", "middlebury", "llff", "photos", "video"]
-FINDING_SETTINGS = ("find_object", "use_segmenter", "segmenter_folder", "object_photo", "object_pixel")
+MaskMeaning = Literal["auto", "outline", "loose", "ignore"]
+FINDING_SETTINGS = ("find_object", "use_segmenter", "segmenter_folder", "object_photo", "object_pixel", "mask_meaning")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class CaptureSettings:
     segmenter_folder: str | None = None  # holds config.json and model.safetensors of a SAM 2 model, instead of the hub
     object_photo: str | None = None  # the file name of a photo, which with object_pixel picks one of several objects
     object_pixel: tuple[int, int] | None = None  # x and y on the object in object_photo, from its top left corner
+    mask_meaning: MaskMeaning = "auto"  # exact outlines, loose regions round the object, or black on pixels to ignore
 
     def __post_init__(self) -> None:
         positive = (

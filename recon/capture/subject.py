@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from recon.capture.survey import Cloud, Survey
 from recon.geometry.bounds import Sphere, clusters, framed, thinned
 from recon.geometry.cameras import Cameras
+from recon.geometry.epipolar import ray_directions
 from recon.geometry.vectors import Vectors
 
 # Lengths are shares of the cameras' distance from the object.
@@ -60,13 +61,24 @@ class Surroundings:
         return len(subject) * (_SPACING * self.distance / Sphere.around(subject).radius) ** 2
 
 
+def shares_beyond(survey: Survey, bounds: Sphere) -> list[float]:
+    """The share of each mask whose rays miss the sphere."""
+    shares, cameras = [], survey.cameras
+    for view, mask in enumerate(survey.masks or ()):
+        rays = ray_directions(cameras, view, 2.0 * np.argwhere(mask[::2, ::2] > 127)[:, ::-1])
+        gaps = np.linalg.norm(np.cross(rays, bounds.centre - cameras.centres[view]), axis=1)
+        shares.append(int(np.count_nonzero(gaps > bounds.radius)) / max(len(gaps), 1))
+    return shares
+
+
 def visual_hull(survey: Survey, within: Sphere) -> tuple[Vectors, float]:
     """The cells of a coarse grid that nearly every photo framing them shows on its mask, and the grid's spacing."""
     assert survey.masks
     cameras, spacing = survey.cameras, 2 * within.radius / _HULL_CELLS
     cells = within.centre + spacing * (np.indices((_HULL_CELLS,) * 3).reshape(3, -1).T - (_HULL_CELLS - 1) / 2)
     cells = cells[within.holds(cells)]
-    sightings, misses = np.zeros((2, len(cells)), int)
+    sightings, overviews, misses = np.zeros((3, len(cells)), int)
+    stand_back = cameras.stand_back(within.centre)
     for view, mask in enumerate(survey.masks):
         if mask.max() <= 127:
             continue
@@ -76,5 +88,6 @@ def visual_hull(survey: Survey, within: Sphere) -> tuple[Vectors, float]:
         outside = cv2.distanceTransform((mask <= 127).view(np.uint8), cv2.DIST_L2, 3)
         gaps = outside[tuple(pixels.round().astype(int).T[::-1])] * depths / camera.intrinsics[0, 0, 0]
         sightings += seen
+        overviews += seen & stand_back[view]
         misses[seen] += gaps > spacing
-    return cells[(sightings >= 0.5 * sightings.max()) & (misses <= 0.05 * sightings)], spacing
+    return cells[(overviews >= max(1, 0.5 * overviews.max())) & (misses <= 0.05 * sightings)], spacing

@@ -16,6 +16,8 @@ _TOLERANCE = 0.005  # of the cameras' distance
 _MOST_PLANES, _FEWEST_POINTS = 12, 15
 _SECTORS = 12
 _PLAIN_POINTS = 60  # an object with fewer is plain
+_WIDEST_BASE = 1.35  # in radii of what stands on it
+_COMPASS = np.stack([wave(np.arange(24) * np.pi / 12) for wave in (np.cos, np.sin)])
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,39 @@ def _as_support(scene: Surroundings, plane: Plane, bounds: Sphere | None) -> Sup
     if bounds and is_low and (np.linalg.norm(flat, axis=1) > 1).mean() < 0.1:
         return None
 
+    if scene.on_mask is None and len(subject) >= _PLAIN_POINTS and _is_base(scene, plane, around.points, subject):
+        return None
+
     # A narrow rim is the object's own base plate, which stays. With masks, the plane can only harm the object.
     is_own = np.quantile(gaps, 0.8) < 0.3 and len(gaps) < 0.05 * len(subject)
     sunk = tolerance if is_own else 0 if scene.on_mask is None else spread / 2
+    if scene.on_mask is not None:
+        # A cloth's folds rise above the object's foot.
+        depths = -heights(plane, scene.main_cluster(own))
+        if len(depths := depths[depths > max(2 * spread, tolerance)]) >= max(8, 0.01 * len(subject)):
+            sunk = float(np.quantile(depths, 0.9)) + tolerance
     return Support(plane + np.array([0, 0, 0, sunk]), subject)
+
+
+def _is_base(scene: Surroundings, plane: Plane, around: Vectors, subject: Vectors) -> bool:
+    """Whether the points `around` are on the object's own base, which ends near it and, unlike a mat, has sides."""
+    ball, axes, tolerance = Sphere.around(subject), plane_axes(plane[:3]), _TOLERANCE * scene.distance
+
+    def flat(points: Vectors) -> Float[np.ndarray, "n 2"]:
+        return (points - ball.centre) @ axes.T / ball.radius
+
+    if (np.linalg.norm(flat(around), axis=1) > _WIDEST_BASE).mean() > 0.04:
+        return False
+    near = scene.points[np.linalg.norm(flat(scene.points), axis=1) < _WIDEST_BASE]
+    levels = heights(plane, near) / tolerance
+    top, sides = flat(near[np.abs(levels) < 1]), np.count_nonzero((levels < -1) & (levels > -30))
+    if len(top) < _FEWEST_POINTS or sides < 4 + 0.04 * len(top):
+        return False
+    # A turntable's plate is round, and at least as wide as what it carries.
+    reaches = np.quantile(top @ _COMPASS, 0.99, axis=0)
+    middle, radius = 2 * (_COMPASS * reaches).mean(1), reaches.mean()
+    is_round = np.abs(reaches - middle @ _COMPASS - radius).max() < 0.07 * radius
+    return not (is_round and np.quantile(np.linalg.norm(flat(subject) - middle, axis=1), 0.98) < 1.1 * radius)
 
 
 def _gaps(flat: Float[np.ndarray, "n 2"], subject: Float[np.ndarray, "m 2"]) -> Float[np.ndarray, " n"]:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from recon.capture.listing import check_count, natural_key, some_of
+from recon.capture.masks import Mask
 from recon.capture.photos import Photo, Size, inspect_photo, same_shape
 from recon.capture.strays import without_maps
 from recon.errors import InputError
@@ -39,6 +40,8 @@ class View:
     rotation: Matrix
     centre: Float[np.ndarray, " 3"]
     distortion: Distortion | None = None
+    ignored: Mask | None = None  # white on the pixels that say nothing
+    within: Mask | None = None  # a loose outline of the object
 
 
 @dataclass(frozen=True)

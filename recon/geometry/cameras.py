@@ -27,6 +27,11 @@ class Cameras:
         """All the views, or `most` of them at even steps."""
         return np.linspace(0, len(self) - 1, min(len(self), most)).round().astype(int)
 
+    def stand_back(self, place: Float[np.ndarray, " 3"]) -> Bool[np.ndarray, " views"]:
+        """Which photos of a place are not close-ups. Only those say by their frames how far an object reaches."""
+        spans = np.linalg.norm(self.centres - place, axis=1) * self.sizes.min(1) / self.intrinsics[:, 0, 0]
+        return spans > 0.6 * np.quantile(spans, 0.8)
+
     def transformed(self, similarity: Float[np.ndarray, "4 4"]) -> "Cameras":
         """The cameras that take the same photos of a scene that is moved by `similarity`."""
         linear = similarity[:3, :3].T

@@ -90,8 +90,8 @@ class PhotoBlend:
         margins = np.minimum(pixels, camera.sizes[0] - 1 - pixels)
         trust = np.clip(np.minimum(*margins.T) / _BORDER_PIXELS, 0, 1) * (depths > 0)
         trust *= self._caster.is_clear(lifted, camera.centres - lifted)
-        if self._capture.masks is not None:
-            trust *= (_sample(self._capture.masks[view], pixels)[:, 0] / 255) ** 4
+        if (usable := self._capture.usable(view)) is not None:
+            trust *= (_sample(usable, pixels)[:, 0] / 255) ** 4
         return _sample(self._capture.images[view], pixels), trust
 
 

@@ -110,6 +110,8 @@ def _wanted_cells(capture: Capture, poses: Poses, stride: int) -> Bool[Tensor, "
         own[: len(v), : len(u)] = meets.view(len(v), len(u))
     if capture.masks is not None:
         wanted &= torch.from_numpy(capture.masks[:, ::stride, ::stride] > 127).to(wanted)
+    if capture.ignored is not None:
+        wanted &= ~torch.from_numpy(capture.ignored[:, ::stride, ::stride]).to(wanted)
     return wanted
 
 

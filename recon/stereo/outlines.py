@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _MOST_SHIFT, _PROFILES = 10, 500  # pixels to either side of an outline; how many lines across it are read
 _CLEAR_EDGE = 1.6  # times as steep as at the outline itself, and as is usual near it
+_GUESSED = 0.1  # how far an outline may be off among ignored pixels, as a share of the object's size
 _EXACT_GAP, _MOST_DOUBT = 0.2, 8.0  # pixels; rounding alone leaves the first between exact masks
 
 
@@ -26,6 +27,17 @@ class Outlines(NamedTuple):
 
 
 def weigh_outlines(capture: Capture) -> Outlines:
+    masks, certainty = _weighed(capture)
+    if capture.ignored is None:
+        return Outlines(masks, certainty)
+    # Among ignored pixels an outline is a guess, which must carve nothing away.
+    masks = masks.copy()
+    for mask, ignored in zip(masks, capture.ignored, strict=True):
+        mask[ignored & (signed_distance(mask > 127) < _GUESSED * np.count_nonzero(mask) ** 0.5)] = 255
+    return Outlines(masks, certainty)
+
+
+def _weighed(capture: Capture) -> Outlines:
     assert capture.masks is not None
     masks = capture.masks
     shifts = np.array(in_parallel(lambda view: edge_shift(capture.images[view], masks[view]), range(len(capture))))
@@ -72,4 +84,6 @@ def edge_shift(image: UInt8[np.ndarray, "height width 3"], mask: Mask) -> float:
     if steepness.max() <= _CLEAR_EDGE * usual:
         return 0.0
     peak = (steepness - (steepness.max() + usual) / 2).clip(min=0)
-    return float(peak @ offsets / peak.sum())
+    shift = float(peak @ offsets / peak.sum())
+    # A cut-out keeps the full colour of pixels that the object barely touches, and is blank beyond them.
+    return 0.0 if 0 < shift < 2 and np.median(np.abs(profiles[:, -1] - profiles[:, -12])) == 0 else shift

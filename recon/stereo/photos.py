@@ -72,9 +72,9 @@ def _pyramid(capture: Capture, levels: int) -> tuple[Tensor, Tensor]:
         width, height = capture.cameras.sizes[view]
         grey: np.ndarray = cv2.cvtColor(capture.images[view, :height, :width], cv2.COLOR_RGB2GRAY).astype(np.float32)
         cover: np.ndarray | None = None
-        if capture.masks is not None:
+        if (usable := capture.usable(view)) is not None:
             # Pixels on the outline are part background.
-            cover = cv2.erode(capture.masks[view, :height, :width], np.ones((3, 3), np.uint8)) / np.float32(255)
+            cover = cv2.erode(usable[:height, :width], np.ones((3, 3), np.uint8)) / np.float32(255)
             grey *= cover
         for start in starts[:, view]:
             pixels[start : start + grey.size] = _texture(grey, cover).ravel()

@@ -23,6 +23,7 @@ from recon.kernels.volume import spline
 from recon.stereo.cones import signed_distance
 from recon.stereo.depth import DepthMaps
 from recon.stereo.solid import fill_in, main_pieces, redistance
+from recon.stereo.thin import missing_parts
 
 _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
 # Of the most that any node is, for cameras all round and to one side: some photos hide what is beside the object too.
@@ -30,6 +31,7 @@ _LEAST_HIDDEN = (0.25, 0.55)
 _ONE_SIDED = 0.75  # the length of the mean direction to the cameras
 _PINNED = (0.5, 0.9)  # shares of the surface around a node that depth maps must give, to hold it a little and wholly
 _PINNING_SIDE = 13  # voxels; a lone rim or the edge of a shadow holds nothing
+_SWELLING = 1.1  # voxels that are added round wires and blades, which a grid would otherwise break up
 _SURVEY_NODES = 72**3
 _INSIDE = -1e4  # the distance to a silhouette that carves nothing
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
@@ -140,15 +142,21 @@ class _Fusion:
                 leaning = _filling(capture, behind, (shell - grid.lower) / grid.voxel) * unseen
             guess, trust = torch.where(framed < 2, 1.0, leaning.sign()), torch.where(framed < 2, 1.0, leaning.abs())
         else:
-            guess, trust = torch.where(framed < max(2, len(capture) / 4), 1, limit), torch.ones_like(limit)
+            fewest = max(2, capture.cameras.stand_back(np.zeros(3)).sum() / 4)
+            guess, trust = torch.where(framed < fewest, 1, limit), torch.ones_like(limit)
         values = fill_in(total + trust * guess, votes + trust).maximum(limit)
         if not (values < 0).any():
             raise InputError(
                 "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
                 "that the masks are white on the object, and that the object has some texture."
             )
+        solid = main_pieces(values.cpu().numpy())
+        if capture.masks is not None:
+            outlined = (guess - _SWELLING / _BAND).cpu().numpy()
+            if (missing := missing_parts(capture, solid < 0, outlined < 0, grid.lower, grid.voxel)).any():
+                solid = main_pieces(np.where(missing, outlined, solid))
         return (
-            main_pieces(values.cpu().numpy()),
+            solid,
             (votes > 1).cpu().numpy(),
             ((votes > 1) & (total < 0.6 * votes)).cpu().numpy(),
         )

@@ -69,6 +69,8 @@ def compare(model: Model, capture: Capture, view: int, reduction: int = 1) -> Co
 
     picture, photo = draw(model, camera), reduced(capture.images[view])
     mask = to_bytes(picture.opacity) if capture.masks is None else reduced(capture.masks[view])
+    if capture.ignored is not None:
+        mask = np.where(reduced(capture.ignored[view] * np.uint8(255)) > 0, np.uint8(0), mask)
     both = (mask > 127) & (picture.opacity > 0.5)
     gains = (photo[both].sum(0) / 255 + 1) / (picture.colours[both].sum(0) + 1)
     return Comparison(

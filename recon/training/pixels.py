@@ -71,6 +71,10 @@ class PixelPool:
         self.backdrop = torch.full_like(self.images[middles], settings.use_white_bkgd, dtype=torch.float32)
         if settings.colour_loss != "neus" and (self.masks is None or self.certainty is not None):
             self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed)
+        if capture.ignored is not None:
+            for own, ignored in zip(ringed, torch.from_numpy(capture.ignored), strict=True):
+                touched = max_pool2d(ignored[None].to(own), cell, ceil_mode=True)[0]
+                own *= 1 - touched[: own.shape[0], : own.shape[1]]
         cells = ringed.nonzero()
         self.cells = cells[(cells[:, 1:].flip(1) * cell < self.sizes[cells[:, 0]]).all(1)]
         self.shares: Float[Tensor, " cells"] | None = None  # summed up to each cell; None for equal ones

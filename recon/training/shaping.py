@@ -45,6 +45,8 @@ def _reduced(photos: GreyPhotos, capture: Capture, times: int) -> GreyPhotos:
     assert photos.outlines is not None
     masks, certainty = smaller(photos.outlines.masks), photos.outlines.certainty
     capture = replace(capture, cameras=capture.cameras.resized(1 / times), images=smaller(capture.images), masks=masks)
+    if capture.ignored is not None:
+        capture = replace(capture, ignored=smaller(capture.ignored * np.uint8(255)) > 0)
     return prepare_photos(
         capture, photos.neighbours.device, Outlines(masks, None if certainty is None else smaller(certainty))
     )

@@ -100,10 +100,10 @@ def test_a_shuffled_case_stops_unless_the_check_is_off(views, tmp_path):
     assert len(load_capture(case, CaptureSettings(check_cameras=False))) == len(views)
 
 
-def test_masks_of_something_else_stop_the_run(case):
+def test_masks_that_contradict_each_other_stop_the_run(case):
     for index, path in enumerate(sorted((case / "mask").iterdir())):
         mask = Image.new("L", (200, 150))
         mask.paste(255, (20, 20 + index % 2 * 90, 40, 40 + index % 2 * 90))
         mask.save(path)
     with pytest.raises(InputError, match="outline no common object"):
-        load_capture(case)
+        load_capture(case, CaptureSettings(mask_meaning="outline"))

@@ -68,6 +68,28 @@ def test_the_placement_is_kept_until_the_input_changes(case, tmp_path):
     assert load_capture(case, cache=tmp_path / "run").millimetres_per_unit is None
 
 
+def with_bounds(case, factor, shift=0):
+    matrices = dict(np.load(case / "cameras_sphere.npz"))
+    matrices["scale_mat_0"] = matrices["scale_mat_0"] @ Sphere(np.array([shift, 0, 0]), factor).to_world
+    np.savez(case / "cameras_sphere.npz", **matrices)
+    return matrices["scale_mat_0"]
+
+
+@pytest.mark.finds_the_object
+@pytest.mark.parametrize(("factor", "shift", "masked"), [(0.6, 0, True), (0.6, 0, False), (0.9, 0.4, True)])
+def test_a_files_bounds_grow_where_they_cut_the_object(case, vertices, factor, shift, masked):
+    with_bounds(case, factor, shift)
+    to_world = load_capture(case, CaptureSettings(use_masks=masked, use_segmenter=False)).to_world
+    assert 0.55 < np.linalg.norm(vertices - to_world[:3, 3], axis=1).max() / to_world[0, 0] < 1
+
+
+def test_bounds_that_hold_the_object_or_were_set_on_purpose_stay(case):
+    stated = with_bounds(case, 1)
+    assert load_capture(case, CaptureSettings(use_masks=False)).to_world == pytest.approx(stated)
+    assert load_capture(case, CaptureSettings(sphere_scale=0.6)).to_world[0, 0] == pytest.approx(0.6 * stated[0, 0])
+    assert load_capture(case, CaptureSettings(sphere=(0, 0, 50, 40))).to_world[0, 0] == 40
+
+
 def patch(lower, upper, count):
     return np.random.default_rng(count).uniform(lower, upper, (count, 3))
 
@@ -86,6 +108,29 @@ def test_a_buildings_wall_is_no_support_but_its_ground_is(bounds):
     assert support_among(wall, roof, porch, bounds=bounds) is None
     found = support_among(wall, roof, porch, patch((-3, -3, 0), (3, 0, 0), 400), bounds=bounds)
     assert found.plane == pytest.approx([0, 0, 1, 0], abs=0.005)
+
+
+def slab(radius, sides, count=1500):
+    """A regular polygon's top, at Z = 0, and its sides."""
+    turns, reach = np.random.default_rng(0).uniform((0, 0), (2 * np.pi, 1.3), (count, 2)).T
+    edge = radius * np.cos(np.pi / sides) / np.cos(turns % (2 * np.pi / sides) - np.pi / sides)
+    out = edge * np.sqrt(reach.clip(max=1))
+    return np.column_stack([out * np.cos(turns), out * np.sin(turns), -0.25 * (reach - 1).clip(min=0)])
+
+
+def test_a_statues_own_base_is_no_table_but_a_turntables_plate_and_a_mat_are():
+    statue = patch((-0.2, -0.2, 0), (0.2, 0.2, 1.6), 2500), patch((-0.7, -0.1, 1), (0.7, 0.1, 1.2), 600)
+    assert support_among(*statue, slab(0.9, 4)) is None and support_among(*statue, slab(0.5, 60)) is None
+    for below in (slab(0.9, 60), slab(0.9, 4) * (1, 1, 0), slab(2.5, 4)):
+        assert support_among(*statue, below).plane == pytest.approx([0, 0, 1, 0], abs=0.02)
+
+
+def test_a_cloth_whose_folds_rise_round_the_object_does_not_cut_its_foot():
+    centre, body = np.array([0, 0, 0.5]), patch((-0.3, -0.3, -0.08), (0.3, 0.3, 1.2), 3000)
+    points = np.concatenate([body, patch((-2, -2, 0), (2, 2, 0), 900)])
+    cameras = framing(centre, 2, 5 * directions(np.arange(9) * 40.0, np.full(9, 30)), (400, 300))
+    scene = Surroundings.of(cameras, Cloud(points, np.ones(len(points)), np.arange(len(points)) < len(body)), centre)
+    assert 0.08 < find_support(scene, Sphere(centre, 0.9)).plane[3] < 0.12
 
 
 def test_up_on_a_wall_is_along_it():

@@ -56,13 +56,15 @@ class Clues:
     pick: Pick | None = None
 
     @classmethod
-    def of(cls, scene: Surroundings, bounds: Sphere | None, table: Plane | None) -> "Clues":
-        """`bounds` and `table` are those that are given."""
+    def of(cls, scene: Surroundings, bounds: Sphere | None, table: Plane | None, is_firm: bool = True) -> "Clues":
+        """`bounds` and `table` are those that are given. Bounds that are not firm may be too small."""
         middle = scene.in_view
         # A plain object has no points to show what a plane bears, so the middle stands in for it.
         if table is None and (support := find_support(scene, bounds) or find_support(scene, middle)):
             table = support.plane
-        reach = bounds or Sphere(middle.centre, min(2 * middle.radius, 0.8 * scene.distance))
+        reach = Sphere(middle.centre, min(2 * middle.radius, 0.8 * scene.distance))
+        if bounds and (is_firm or bounds.radius > middle.radius):
+            reach = bounds
         above = True if table is None else heights(table, scene.points) > 0.015 * scene.distance
         return cls(bounds or middle, reach, table, scene.main_cluster(reach.holds(scene.points) & above))
 

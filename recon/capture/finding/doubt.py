@@ -19,7 +19,7 @@ def doubt(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
     if typical < _LEAST_TYPICAL_OVERLAP or low < _LEAST_LOW_OVERLAP:
         return "the photos disagree about it"
-    if np.median([_edginess(shot, outline) for shot, outline in pairs]) < _LEAST_EDGINESS:
+    if np.median([edginess(shot, outline) for shot, outline in pairs]) < _LEAST_EDGINESS:
         return "it follows no edge in the photos"
     sightings, hits = np.zeros((2, len(clues.points)))
     for shot, outline in pairs:
@@ -42,9 +42,11 @@ def overflow(outlines: list[Region]) -> bool:
     return bool(np.mean([rim(outline).mean() > 0.02 for outline in outlines]) > _MOST_OVERFLOWING)
 
 
-def _edginess(shot: Shot, outline: Region) -> float:
+def edginess(shot: Shot, outline: Region) -> float:
     """How many times as fast the colour changes on the outline as beside it."""
     slopes = np.linalg.norm(np.gradient(blurred(shot.picture.astype(np.float32), 1.5), axis=(0, 1)), axis=(0, 3))
     gaps = np.abs(depth_in(outline))
+    if shot.ignored is not None:
+        gaps[shot.ignored] = np.inf
     on, beside = slopes[gaps < 1], slopes[(gaps > 4) & (gaps < 16)]
     return float(np.median(on) / (np.median(beside) + 0.2)) if len(on) and len(beside) else 0

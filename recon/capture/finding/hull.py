@@ -100,6 +100,9 @@ class Votes:
             )
             framed = (z > 0) & (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
             x, y = (np.where(framed, axis, 0).reshape(grid.shape[0], -1) for axis in (x, y))
+            if shot.ignored is not None:
+                hidden = cv2.remap(shot.ignored.view(np.uint8), x, y, cv2.INTER_NEAREST)
+                framed &= hidden.reshape(grid.shape) == 0
             depth = cv2.remap(depth_in(outline), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             depth = np.where(framed, depth.reshape(grid.shape) * z / float(camera.intrinsics[0, 0, 0]), np.inf)
             sightings += framed

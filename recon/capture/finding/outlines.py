@@ -11,7 +11,7 @@ from recon.capture.finding.painting import Painter
 from recon.capture.finding.saved import Drawn, SavedMasks
 from recon.capture.finding.search import KEY_MEGAPIXELS, MARGIN, Agreement, Method, search
 from recon.capture.finding.sharpen import sharpened
-from recon.capture.finding.shots import Shot, depth_in, tidied
+from recon.capture.finding.shots import Shot, depth_in
 from recon.capture.finding.weights import weights_folder
 from recon.capture.findings import outlines_key
 from recon.capture.settings import CaptureSettings
@@ -45,7 +45,12 @@ def find_outlines(
         )
     reason = doubt(found, clues, weights is not None) if found else "nothing stands out in all the photos"
     if found is None or reason:
-        log.warning("No outline of the object is used, since %s. Masks of your own would help a plain object.", reason)
+        if any(view.within for view in calibration.views):
+            log.warning("No outline was found inside the masks, since %s.", reason)
+        else:
+            log.warning(
+                "No outline of the object is used, since %s. Masks of your own would help a plain object.", reason
+            )
         return None, is_as_asked
     saved.write(key, partial(draw, found))
     return key, is_as_asked
@@ -69,7 +74,7 @@ def draw(found: Agreement, view: View) -> Drawn | None:
     else:
         small = Shot.of(view, box, KEY_MEGAPIXELS)
         expected = found.hull.shadow(small)
-        outline = tidied(Painter(small, found.table.likeness(small)).cut_near(expected), expected)
+        outline = small.settled(Painter(small, found.table.likeness(small)).cut_near(expected), expected)
     shot = Shot.of(view, box, _MEGAPIXELS)
     region, cover = shot.taken_from(small, depth_in(outline)) > 0, shot.taken_from(small, found.table.cover(small))
     return shot.frame, sharpened(shot.picture, region, cover * small.side / shot.side, max(2, _SLACK * shot.side))

@@ -6,6 +6,7 @@ each photo is outlined where the others' hull leads one to expect the object, an
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -13,11 +14,11 @@ import numpy as np
 from recon.capture.develop import Box, sphere_box
 from recon.capture.finding.clues import Clues
 from recon.capture.finding.hull import Grid, Hull, Votes, hull_of, main_hull, pieces
-from recon.capture.finding.shots import Map, Region, Shot, tidied
+from recon.capture.finding.shots import Map, Region, Shot
 from recon.capture.finding.table import Table
 from recon.capture.photos import in_parallel
 from recon.capture.survey import spread_out
-from recon.capture.views import View
+from recon.capture.views import View, cameras_of
 
 _SCOUTS, _KEYS = 12, 60  # photos
 _SCOUT_MEGAPIXELS, KEY_MEGAPIXELS, _WITNESS_MEGAPIXELS = 0.2, 0.3, 0.5
@@ -58,11 +59,13 @@ def search(views: list[View], clues: Clues, method: Method) -> Agreement | None:
         shots = in_parallel(lambda pair: Shot.of(*pair, megapixels), boxed)
         return shots, list(map(method, shots, in_parallel(table.likeness, shots)))
 
-    scouts, reach = _spread(keys, _SCOUTS), clues.reach
+    overviews = list(compress(keys, cameras_of(keys).stand_back(clues.middle.centre)))
+    scouts, reach = _spread(overviews, _SCOUTS), clues.reach
     if clues.pick:
         scouts = [clues.pick.view, *(view for view in scouts if view is not clues.pick.view)]
     shots, outliners = prepared(scouts, lambda view: sphere_box(view, reach.centre, reach.radius), _SCOUT_MEGAPIXELS)
-    hull = _chosen(shots, [outliner.guess(clues) for outliner in outliners], clues)
+    guesses = [outliner.guess(clues) & shot.allowed for shot, outliner in zip(shots, outliners, strict=True)]
+    hull = _chosen(shots, guesses, clues)
     if not hull or not (rough := _agreed(shots, outliners, hull, clues, 64)):
         return None
     shots, outliners = prepared(keys, lambda view: rough[0].box(view, MARGIN), KEY_MEGAPIXELS)
@@ -99,7 +102,7 @@ def _agreed(
         outlines = []
         for shot, outliner in zip(shots, outliners, strict=True):
             expected = hull.shadow(shot)
-            outlines.append(tidied(outliner.outline(expected, clues), expected))
+            outlines.append(shot.settled(outliner.outline(expected, clues), expected))
         votes = Votes.of(hull.grid(cells), shots, outlines, _FORGIVEN)
         if not (carved := main_hull(votes.grid, votes.solid(0.25, clues.table))):
             return None

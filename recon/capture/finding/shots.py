@@ -1,6 +1,7 @@
 """Parts of photos, decoded, and the outlines drawn on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,17 +17,35 @@ from recon.geometry.vectors import Vectors
 Region = Bool[np.ndarray, "height width"]
 Map = Float[np.ndarray, "height width"]
 _SPECK = 2e-4  # of a shot's area
+_ROUGHNESS = 0.05  # of a loose outline's size
 
 
 @dataclass(frozen=True)
 class Shot:
     frame: Frame
     picture: UInt8[np.ndarray, "height width 3"]
+    ignored: Region | None = None  # there, the picture only repeats the nearest pixel that is not
 
     @classmethod
     def of(cls, view: View, box: Box | None, megapixels: float) -> "Shot":
         frame = Frame.of(view, filled_box(view) if box is None else box, megapixels)
-        return cls(frame, np.ascontiguousarray(frame.develop("RGB")[0]))
+        picture, ignored = frame.develop("RGB")[0], frame.ignored()
+        if ignored is not None and not ignored.all():
+            picture = picture[tuple(ndimage.distance_transform_edt(ignored, None, False, True))]
+        return cls(frame, np.ascontiguousarray(picture), ignored)
+
+    @cached_property
+    def allowed(self) -> Region:
+        """Where the object can be. A rough outline may also be a little too small."""
+        within = self.frame.view.within
+        if within is None or not (region := self.frame.layer(within) > 127).any():
+            return np.ones(self.shape, bool)
+        return depth_in(region) > -_ROUGHNESS * region.sum() ** 0.5
+
+    def settled(self, outline: Region, expected: Region) -> Region:
+        """What was drawn, as far as it can be right, and what is expected where the photo says nothing."""
+        outline = outline if self.ignored is None else np.where(self.ignored, expected, outline)
+        return tidied(outline & self.allowed, expected)
 
     @property
     def camera(self) -> Cameras:
