@@ -28,6 +28,8 @@ from recon.experiment.settings import Request, entries_of, overlaid, settings_fr
 from recon.experiment.train import Start, train
 from recon.mesh.report import ExportReport
 from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
+from recon.monitor.heard import hearing
+from recon.monitor.verdict import Verdict
 from recon.training.meshing import mesh_of
 from recon.training.model import Model
 
@@ -39,6 +41,7 @@ __all__ = [
     "Meshed",
     "Run",
     "Validated",
+    "Verdict",
     "load_capture",
     "open_run",
     "reconstruct",
@@ -66,6 +69,11 @@ class Run:
     def summary(self) -> dict[str, Any] | None:
         """summary.json, or None while the run is unfinished."""
         return self._experiment.folder.finished()
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None while the run is unfinished, and for one that version 0.1.0 finished without a failure."""
+        return Verdict.in_summary(self.summary or {})
 
     @cached_property
     def model(self) -> Model:
@@ -145,13 +153,15 @@ def reconstruct(
     """Trains as the command does, and leaves the same files in `folder`.
 
     `settings` override the conf by dotted key. Each listener is called with every `Measured`, `Validated` and `Meshed`.
+    A run whose verdict is "failed" raises `ReconstructionError`; `open_run` opens it all the same.
     """
     for name, value in (("time_budget", time_budget), ("threads", threads)):
         if value is not None and not value >= 1:
             raise InputError(f"{name} is {value}. Give 1 or more.")
     clock, experiment = Clock(time_budget or math.inf), _experiment(case, folder, conf, settings or {}, resume)
     use_threads(threads)
-    train(experiment, chosen := choose_device(device, gpu), Start(resume), clock, listeners)
+    with hearing() as heard:
+        train(experiment, chosen := choose_device(device, gpu), Start(resume), clock, heard, listeners)
     return Run(experiment, chosen)
 
 

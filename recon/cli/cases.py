@@ -23,7 +23,7 @@ from recon.experiment.team import Team
 log = logging.getLogger(__name__)
 
 
-def run_cases(flags: Namespace, began: float) -> int:
+def run_cases(flags: Namespace, began: float, heard: list[str]) -> int:
     """The exit status. With many cases it is 2 only if bad input is all that went wrong."""
     request, team, count = _request(flags), Team(), len(flags.case)
     settings = request.settings()
@@ -32,10 +32,12 @@ def run_cases(flags: Namespace, began: float) -> int:
     if flags.tinycudann:
         use_tinycudann(device)
     deadline, rows = began + (flags.time_budget or math.inf), []
+    of_every_case = len(heard)
     for index in team.take(count):
+        del heard[of_every_case:]
         # The time that is left is shared evenly among the cases that this process can expect.
         clock = Clock((deadline - began) / math.ceil((count - index) / team.size), began)
-        job = Job(Experiment(flags.case[index], settings), flags, device, clock, flags.is_continue)
+        job = Job(Experiment(flags.case[index], settings), flags, device, clock, flags.is_continue, heard)
         if count == 1:
             mode_function(flags.mode)(_recalled(job, request))
         else:

@@ -15,6 +15,7 @@ from pathlib import Path
 from recon.cli.failures import FAILURES, explain
 from recon.cli.flags import command_line, parse_flags
 from recon.experiment.signals import RESUMABLE, on_stop_signals
+from recon.monitor.heard import hearing
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -25,8 +26,8 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console can show every file name
     flags = None
     try:
-        with on_stop_signals(signal.default_int_handler):
-            return _run(flags := parse_flags(arguments), began)
+        with on_stop_signals(signal.default_int_handler), hearing() as heard:
+            return _run(flags := parse_flags(arguments), began, heard)
     except (*FAILURES, KeyboardInterrupt) as error:
         status, message = explain(error)
         print(f"recon: {message}", file=sys.stderr)
@@ -58,7 +59,7 @@ def _lasting_imports() -> Iterator[None]:
         gc.enable()
 
 
-def _run(flags: Namespace, began: float) -> int:
+def _run(flags: Namespace, began: float, heard: list[str]) -> int:
     if flags.mode == "marker_sheet":
         from recon.capture.markers import write_marker_sheet
 
@@ -71,4 +72,4 @@ def _run(flags: Namespace, began: float) -> int:
     with _lasting_imports():
         from recon.cli.cases import run_cases
 
-    return run_cases(flags, began)
+    return run_cases(flags, began, heard)

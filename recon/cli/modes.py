@@ -3,7 +3,7 @@
 import json
 import logging
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,15 +34,17 @@ class Job:
     device: torch.device
     clock: Clock
     resume: bool
+    heard: Sequence[str]  # grows by the warnings of this case
 
 
 def _train(job: Job) -> Figures:
     from recon.experiment.train import Start, train
     from recon.monitor.report import size_text
+    from recon.monitor.verdict import Verdict
 
     folder, flags = job.experiment.folder, job.flags
     skipped = job.resume and not flags.ckpt_name and job.experiment.finished() is not None
-    summary = train(job.experiment, job.device, Start(job.resume, flags.ckpt_name), job.clock)
+    summary = train(job.experiment, job.device, Start(job.resume, flags.ckpt_name), job.clock, job.heard)
     seconds = summary["seconds"]["total"]
     place = ["--conf", flags.conf] * (flags.conf != DEFAULT_CONF)
     place += ["--base_exp_dir", str(folder.root)] * ("general.base_exp_dir" in flags.overrides)
@@ -52,14 +54,16 @@ def _train(job: Job) -> Figures:
     )
     if skipped and (idle := [key for key in job.experiment.changed_settings(("export",)) if key in flags.overrides]):
         log.warning("%s has no effect on a finished run. Give it with --mode export.", ", ".join(idle))
+    verdict = Verdict.in_summary(summary)
     lines = [
         *(f"Note    {note}" for note in summary["advice"]),
+        *([f"Verdict {verdict.grade}", *(f"        {reason}" for reason in verdict.reasons)] if verdict else ()),
         f"Mesh    {folder.mesh}: {summary['faces']:,} faces, {size_text(summary)}, in {seconds:.0f} s",
         f"Report  {folder.report}",
         f"Next    {command_line(['--case', job.experiment.case, *place, *export])}",
     ]
     print("\n".join(lines))
-    figures = {name: summary[name] for name in ("steps", "psnr", "faces")}
+    figures = {name: summary.get(name, "") for name in ("verdict", "steps", "psnr", "faces")}
     return figures | {"seconds": round(seconds)} | ({"status": "skipped"} if skipped else {})
 
 

@@ -11,6 +11,7 @@ from recon.experiment.clock import Clock
 from recon.experiment.settings import Settings
 from recon.geometry.cameras import Cameras
 from recon.mesh.extract import extract_surface
+from recon.monitor.judging.colours import colour_rays
 from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.model import Model
 from recon.training.pictures import draw
@@ -20,9 +21,10 @@ SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
 _TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_SAMPLES, _LEAST_PIXELS = 128, 64, 3000, 64
 _MESH_SHARE, _PRINT_SHARE, _PICTURE_SHARE = 0.15, 0.2, 0.1  # the most of the time left that each may take
 # Work that does not ask the field has a price in faces of a plain ball's mesh.
-_FIXED_FACES = 2_400_000  # the report's page and the interpreter's exit
+_FIXED_FACES = 3_400_000  # the verdict, the report's page and the interpreter's exit
 _FACES_A_WEIGHT = 0.07  # the last checkpoint
 _PRINT_FACES_A_GRID_FACE, _PRINT_FACES_A_FACE = 16, 2.5
+_JUDGED_FACES_A_FACE = 1.5
 _MARGIN = 1.15
 
 
@@ -70,6 +72,8 @@ def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings
     needed = (
         face_pace * (faces + report_faces + trial_faces)
         + whole_pictures / reduction**2
+        + pixel_pace * colour_rays(model)
+        + plain_pace * _JUDGED_FACES_A_FACE * faces
         + plain_pace * (_FIXED_FACES + _FACES_A_WEIGHT * sum(weights.numel() for weights in model.parameters()))
     )
     printing = plain_pace * (

@@ -1,26 +1,33 @@
 """What a run leaves when its steps end."""
 
 import logging
+import math
+from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import trimesh
 
 from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
+from recon.experiment.judge import effort_of
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import PREVIEW_RESOLUTION, Session
 from recon.experiment.settings import conf_text
 from recon.files import copy_file, write_bytes
+from recon.mesh.clean import largest_piece
 from recon.mesh.export import export
 from recon.mesh.ply import write_ply
 from recon.mesh.report import ExportReport
+from recon.monitor.advice import Agreement, advice
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Meshed
+from recon.monitor.judging.evidence import Evidence
 from recon.monitor.report import write_report
-from recon.monitor.verdict import Agreement, advice, budget_advice
+from recon.monitor.verdict import Verdict
 from recon.training.meshing import MeshSettings, mesh_of
 
 log = logging.getLogger(__name__)
@@ -39,6 +46,11 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
     capture = as_trained(session.capture, model)
     capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
+    cut_short = trainer.progress < 1
+    with clock.stage("judge"):
+        evidence = Evidence(mesh, capture, session.photos, model)
+        allowed = trainer.step, trainer.pool.covered_pixels, cut_short, plan.deadline < math.inf
+        verdict = Verdict.of(evidence, effort_of(trainer.settings, model, *allowed))
     with clock.stage("validate"):
         views = sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)})
         comparisons = session.validate(views, plan.reduction)
@@ -50,15 +62,24 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
             session.preview()
     with clock.stage("report"):
         light = MeshSettings(REPORT_RESOLUTION, threshold=plan.mesh.threshold)
-        coverage = Coverage.of(mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light), capture)
+        shown = mesh if resolution <= REPORT_RESOLUTION else mesh_of(model, light)
+        coverage = Coverage.of(shown, capture)
     with clock.stage("print"):
         printed, unwritten = None, None
         try:
-            printed = None if agreement.failure else _leave_print(session, mesh, capture, plan)
+            printed = None if verdict.grade == "failed" else _leave_print(session, mesh, capture, plan)
         except OSError as error:  # the rest is smaller, and may still fit
             unwritten = error
-    seconds, cut_short = session.seconds(), trainer.progress < 1
+            log.warning("No print.3mf was written. %s", error)
+        loose = (
+            printed.loose_share if printed else largest_piece(np.asarray(shown.vertices), np.asarray(shown.faces))[2]
+        )
+    verdict, seconds = verdict.with_loose_pieces(loose), session.seconds()
     summary = {
+        **verdict.facts(),
+        "warnings": session.warnings(),
+        "advice": advice(evidence, coverage, verdict.cause),
+        "measures": asdict(evidence.measures),
         "steps": trainer.step,
         "cut_short": cut_short,
         "rays": trainer.rays,
@@ -75,8 +96,6 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "patch_correlation": agreement.correlation,
         "explained_variance": agreement.explained,
         "seen_share": coverage and coverage.seen_share,
-        "advice": [budget_advice(trainer.step)] * cut_short + advice(agreement, coverage, capture),
-        "failure": agreement.failure,
     }
     conf = conf_text(experiment.settings, names_only=True)
     write_report(folder.report, experiment.name, summary, coverage, comparisons, session.history.curves, printed, conf)

@@ -14,6 +14,7 @@ from recon.experiment.clock import Clock
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import write_validation
 from recon.monitor.events import Event, Listener, Meshed, Validated
+from recon.stereo.photos import GreyPhotos
 from recon.training.checkpoint import Checkpoint
 from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.pictures import Comparison, compare
@@ -31,6 +32,7 @@ class History:
     curves: dict[int, dict[str, float]] = field(default_factory=dict)  # by step, then by tag
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, in earlier commands
     rollbacks: int = 0
+    warnings: list[str] = field(default_factory=list)  # of earlier commands
 
 
 @contextmanager
@@ -46,14 +48,20 @@ def dispensable(what: str) -> Iterator[None]:
 class Session:
     experiment: Experiment
     capture: Capture  # the photos that are trained on
+    photos: GreyPhotos  # the same, ready for comparing patches
     trainer: Trainer
     clock: Clock
     history: History
     listeners: Sequence[Listener] = ()
+    heard: Sequence[str] = ()  # grows by this command's warnings
 
     def seconds(self) -> dict[str, float]:
         """By stage, over all the commands that the run took."""
         return dict(Counter(self.history.seconds) + Counter(self.clock.seconds()))
+
+    def warnings(self) -> list[str]:
+        """Of all the commands that the run took, each once."""
+        return list(dict.fromkeys([*self.history.warnings, *self.heard]))
 
     def emit(self, event: Event) -> None:
         with self.clock.stage("monitor"):
@@ -63,7 +71,7 @@ class Session:
     def save(self) -> bool:
         """Whether the checkpoint could be written."""
         with self.clock.stage("save"), dispensable("A checkpoint"):
-            history = asdict(self.history) | {"seconds": self.seconds()}
+            history = asdict(self.history) | {"seconds": self.seconds(), "warnings": self.warnings()}
             self.experiment.folder.save(Checkpoint(self.trainer.model, self.trainer.state_dict(), history))
             return True
         return False

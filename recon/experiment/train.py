@@ -47,9 +47,14 @@ class Start:
 
 
 def train(
-    experiment: Experiment, device: torch.device, start: Start, clock: Clock, listeners: Sequence[Listener] = ()
+    experiment: Experiment,
+    device: torch.device,
+    start: Start,
+    clock: Clock,
+    heard: Sequence[str],
+    listeners: Sequence[Listener] = (),
 ) -> dict[str, Any]:
-    """Leaves the results in the experiment's folder, and returns the summary."""
+    """Leaves the results in the experiment's folder, and returns the summary. `heard` is a `hearing()`."""
     experiment.check_places()
     _check_method(experiment.settings)
     folder, stop = experiment.folder, StopRequest()
@@ -62,11 +67,11 @@ def train(
         else:
             session = _open(experiment, device, start, clock)
             with on_stop_signals(stop), resumable():
-                summary = _train_until_sound(session, stop, listeners)
+                summary = _train_until_sound(session, stop, heard, listeners)
     if stop:
         raise Stopped(f"Stopped after finishing {folder.mesh}.")
     if summary["failure"]:
-        raise ReconstructionError(f"{summary['failure']} See {folder.report}.")
+        raise ReconstructionError(f"{summary['failure']} The run failed, but its mesh is kept: see {folder.report}.")
     return summary
 
 
@@ -154,17 +159,19 @@ def _session(
         trainer.load_state_dict(resumed.training)
         log.info("Going on from step %d.", trainer.step)
     history.curves = {step: values for step, values in history.curves.items() if step <= trainer.step}
-    return Session(experiment, capture, trainer, clock, history)
+    return Session(experiment, capture, photos, trainer, clock, history)
 
 
-def _train_until_sound(session: Session, stop: StopRequest, listeners: Sequence[Listener]) -> dict[str, Any]:
+def _train_until_sound(
+    session: Session, stop: StopRequest, heard: Sequence[str], listeners: Sequence[Listener]
+) -> dict[str, Any]:
     experiment, clock, settings = session.experiment, session.clock, session.experiment.settings
     while True:
         with clock.stage("monitor"):
             board = Board(experiment.folder.root / "logs", session.trainer.step, conf_text(settings))
         try:
             with closing(Progress()) as progress:
-                session.listeners = (board, progress, *listeners)
+                session.listeners, session.heard = (board, progress, *listeners), heard
                 plan = _train(session, stop)
         except ReconstructionError as error:
             if session.history.rollbacks == _MOST_ROLLBACKS:

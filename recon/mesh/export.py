@@ -116,4 +116,7 @@ def _report(
     printing: Printability | None,
 ) -> ExportReport:
     size, world_to_file = np.ptp(bounds(placed), axis=0).tolist(), (to_file @ solid.placement.from_world).tolist()
-    return ExportReport(str(output), sizing.description, size, len(faces), solid.seen_share, world_to_file, printing)
+    loose = round(solid.loose_share, 3)
+    return ExportReport(
+        str(output), sizing.description, size, len(faces), solid.seen_share, world_to_file, printing, loose
+    )

@@ -19,6 +19,7 @@ class ExportReport:
     seen_share: float  # of the outer surface
     world_to_file: list[list[float]]  # takes mesh.ply's coordinates to the file's
     printing: Printability | None  # None in a file for screens
+    loose_share: float = 0.0  # of the volume, in pieces that were left out
 
     @property
     def warnings(self) -> list[str]:

@@ -33,6 +33,8 @@ from recon.mesh.visibility import Sight
 
 logger = logging.getLogger(__name__)
 
+NOTABLY_LOOSE = 0.02  # of the volume
+
 _CLOSURE_CELLS = 96
 _MOST_CELLS = 1500
 _PEDESTAL_MM = 2.0  # under an object that would fall over
@@ -59,6 +61,7 @@ class Solid:
     drains: Points  # the mouths of the holes
     swatches: Swatches
     spacing: float  # of the lattice
+    loose_share: float  # of the volume, in pieces that were left out
 
     def colours_at(self, points: Points) -> UInt8[np.ndarray, "points 3"]:
         """The mesh's colour where its surface was kept, and its median colour on surface that was added."""
@@ -92,7 +95,7 @@ def build_solid(mesh: trimesh.Trimesh, capture: Capture, sizing: Sizing, setting
     for _ in range(2):
         wall = settings.min_wall_mm / millimetres if settings.thicken else 0
         field, lattice = _outer_field(body, wall, pedestal_mm / millimetres)
-        vertices, solid_faces = _surface(field, lattice, body)
+        vertices, solid_faces, loose = _surface(field, lattice, body)
         thought, millimetres = millimetres, sizing.millimetres(vertices[:, 2].max() - base, pedestal_mm)
         if abs(millimetres / thought - 1) < 0.02 or not (wall or pedestal_mm):
             break
@@ -101,13 +104,15 @@ def build_solid(mesh: trimesh.Trimesh, capture: Capture, sizing: Sizing, setting
     if settings.hollow_mm is not None:
         cavity = _cavity(field, lattice, vertices, millimetres, settings.hollow_mm, settings.drain_mm)
         whole = np.array(bounds(vertices))
-        vertices, solid_faces = _surface(lambda at: cavity.carve(at, field(at)), lattice, body, vertices)
+        vertices, solid_faces, _ = _surface(lambda at: cavity.carve(at, field(at)), lattice, body, vertices)
         if np.abs(whole - bounds(vertices))[:, 2].max() > settings.hollow_mm / millimetres:
             raise InputError(f"Drains of {settings.drain_mm:g} mm cut this model in two. Lower export.drain_mm.")
         drains = np.array([drain.mouth for drain in cavity.drains])
 
     swatches = Swatches(body.scan.points[body.kept], _face_colours(mesh, faces[body.scan.faces[body.kept]]))
-    return Solid(vertices, solid_faces, placement, millimetres, pedestal_mm, seen, drains, swatches, lattice.spacing)
+    return Solid(
+        vertices, solid_faces, placement, millimetres, pedestal_mm, seen, drains, swatches, lattice.spacing, loose
+    )
 
 
 def _body(placement: Placement, faces: Faces, sizing: Sizing, settings: ExportSettings) -> _Body:
@@ -210,18 +215,23 @@ def _cavity(
     return cavity
 
 
-def _surface(field: PointField, lattice: Lattice, body: _Body, near: Points | None = None) -> tuple[Points, Faces]:
-    """The largest piece of the field's surface among those that pass the points `near`, or the kept crossings."""
+def _surface(
+    field: PointField, lattice: Lattice, body: _Body, near: Points | None = None
+) -> tuple[Points, Faces, float]:
+    """The largest piece of the field's surface among those that pass the points `near`, or the kept crossings.
+
+    With it comes the share of the volume that the others have.
+    """
     starts = (body.scan.points[body.kept] if near is None else near)[::16]
     cells = np.clip(np.floor(lattice.coordinates(starts)).astype(int), 0, lattice.shape - 2)
     vertices, faces = march(SampledField(field, lattice), sorted_unique(node_keys(cells)), body.scan.roots)
     if not len(faces):
         raise InputError("Nothing is left of the mesh above its base. Check the run's mesh.ply.")
     vertices = np.clip(vertices, *lattice.box)
-    vertices, faces, volumes = largest_piece(vertices, faces)
-    if (lost := 1 - volumes.max() / volumes[volumes > 0].sum()) > 0.02:
+    vertices, faces, lost = largest_piece(vertices, faces)
+    if lost > NOTABLY_LOOSE:
         logger.warning("Loose pieces with %.0f%% of the volume were left out; a pedestal may join them.", 100 * lost)
-    return vertices, faces
+    return vertices, faces, lost
 
 
 def _seen_share(vertices: Points, faces: Faces, sight: Sight) -> float:

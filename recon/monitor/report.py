@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recon.files import write_bytes
 from recon.mesh.report import ExportReport
+from recon.mesh.solid import NOTABLY_LOOSE
 from recon.mesh.view import frustums
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
@@ -63,6 +64,7 @@ def write_report(
         },
         charts=[_chart(title, curves, tag) for tag, title in _CHARTS.items() if tag in next(iter(curves.values()), ())],
         printing=printed and printed.to_text().rpartition(printed.file)[2].strip("\n"),
+        loose=printed and printed.loose_share > NOTABLY_LOOSE and f"{printed.loose_share:.0%}",
         conf=conf,
     )
     write_bytes(path, page.encode(errors="replace"))

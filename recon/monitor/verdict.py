@@ -1,84 +1,79 @@
-"""Whether a result explains its photos, and what would make the next capture better."""
+"""Whether a run's mesh can be trusted."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from statistics import fmean
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
+from recon.monitor.judging.causes import Cause, cause_in_input, other_cause
+from recon.monitor.judging.evidence import Evidence
+from recon.monitor.judging.faults import faults_of
 
-from recon.capture.capture import Capture
-from recon.metrics.images import psnr
-from recon.monitor.coverage import Coverage
-from recon.monitor.events import Curves
-from recon.training.pictures import Comparison
+_FEWEST_STEPS = 100  # fewer leave any mesh rough
+_LOOSE = 0.1  # of the volume
 
-_CORRELATION = "Statistics/patch_correlation"
-_LAST_POINTS = 5  # of its curve, averaged
-# A plain, glossy object reconstructs well at a correlation of 0.2, so a failure needs the colours to be wrong too.
-_NO_CORRELATION, _WEAK_CORRELATION, _UNEXPLAINED = 0.12, 0.4, 0.5
-_FEW_PHOTOS, _FEW_PIXELS, _WIDE_GAP_DEGREES, _ONE_HEIGHT_DEGREES, _LITTLE_SEEN = 20, 300, 75, 15, 0.85
+
+class Effort(NamedTuple):
+    """How much training the user allowed."""
+
+    steps: int
+    is_short: bool  # --end_iter or --time_budget allowed fewer steps than the method needs
+    is_cut_short: bool  # the time budget left under a quarter of them
+    is_fully_shaped: bool
 
 
 @dataclass(frozen=True)
-class Agreement:
-    """Between the model and the photos that it was trained on, over the object's pixels."""
-
-    psnr: float
-    explained: float  # the share of the photos' variance that the renders account for
-    correlation: float | None  # of surface patches between photos; None before any step, and for the baselines
+class Verdict:
+    grade: Literal["good", "doubtful", "failed"]
+    reasons: tuple[str, ...] = ()  # what is wrong, and then the cause with its remedy
+    cause: str | None = None  # a word for that
 
     @classmethod
-    def of(cls, comparisons: Iterable[Comparison], curves: Curves) -> "Agreement":
-        views = [view for view in comparisons if (view.mask > 127).any()]
-        scores = [psnr(view.render, view.photo, view.mask) for view in views]
-        variance = sum((view.photo[view.mask > 127] / 255).var(0).mean() for view in views)
-        explained = 1 - sum(10 ** (-score / 10) for score in scores) / variance if variance else 0.0
-        last = [values[_CORRELATION] for values in curves.values() if _CORRELATION in values][-_LAST_POINTS:]
-        return cls(fmean(scores or [0]), round(float(explained), 3), round(fmean(last), 3) if last else None)
+    def of(cls, evidence: Evidence, effort: Effort) -> "Verdict":
+        capture = evidence.capture
+        faults = faults_of(evidence.measures, len(capture), capture.masks is not None)
+        is_rough = effort.is_cut_short or effort.steps < _FEWEST_STEPS
+        if not faults and not is_rough:
+            return cls("good")
+        is_short = is_rough or effort.is_short
+        # What began as a sphere says nothing about the input until it has been trained.
+        is_early = is_short and evidence.model.settings.start == "sphere"
+        cause = cause_in_input(evidence) if faults and not is_early else None
+        is_excused = cause is None and is_short
+        cause = cause or (_few_steps(effort) if is_short else other_cause(evidence, effort.is_fully_shaped))
+        is_fatal = any(fault.is_fatal for fault in faults) and not is_excused
+        return cls("failed" if is_fatal else "doubtful", (*(fault.text for fault in faults), cause.text), cause.name)
 
-    @property
-    def failure(self) -> str | None:
-        if self.correlation is None or self.correlation >= _NO_CORRELATION or self.explained >= _UNEXPLAINED:
-            return None
-        return (
-            f"The result does not explain the photos: on its surface they correlate by only {self.correlation:.2f}, "
-            f"and its renders reach {self.psnr:.1f} dB. Likely causes: cameras that do not belong to the photos, an "
-            "object that moved or turned without masks, a mirror-like or transparent object, or bounds that miss it."
+    @classmethod
+    def in_summary(cls, summary: Mapping[str, Any]) -> "Verdict | None":
+        """Version 0.1.0 judged no run but those that it failed."""
+        if "verdict" in summary:
+            return cls(summary["verdict"], tuple(summary["reasons"]), summary["cause"])
+        return cls("failed", (summary["failure"],)) if summary.get("failure") else None
+
+    def with_loose_pieces(self, share: float) -> "Verdict":
+        if share < _LOOSE:
+            return self
+        text = (
+            f"Loose pieces with {share:.0%} of the volume are left out of a print. If they stand on the table, "
+            "--set export.pedestal_mm=2 joins them; if not, add photos of where they join."
         )
+        grade: Literal["doubtful", "failed"] = "failed" if self.grade == "failed" else "doubtful"
+        return replace(self, grade=grade, reasons=(*self.reasons, text), cause=self.cause or "pieces")
+
+    def facts(self) -> dict[str, Any]:
+        """Its part of summary.json."""
+        failure = " ".join(self.reasons) if self.grade == "failed" else None
+        return {"verdict": self.grade, "reasons": list(self.reasons), "cause": self.cause, "failure": failure}
 
 
-def budget_advice(steps: int) -> str:
-    return (
-        f"The time budget left {steps} training steps, far fewer than planned, so the mesh is rough. "
-        "Train on with --is_continue and no --time_budget."
+def _few_steps(effort: Effort) -> Cause:
+    if effort.is_cut_short:
+        return Cause(
+            "few_steps",
+            f"The time budget left {effort.steps} training steps, far fewer than planned, so the mesh is rough. "
+            "Train on with --is_continue and no --time_budget.",
+        )
+    return Cause(
+        "few_steps",
+        f"After only {effort.steps} training steps the mesh is rough. Train again without --end_iter or --time_budget.",
     )
-
-
-def advice(agreement: Agreement, coverage: Coverage | None, capture: Capture) -> list[str]:
-    notes = []
-    if len(capture) < _FEW_PHOTOS:
-        notes.append(f"There are only {len(capture)} photos. Take 40 or more, about 15 degrees apart.")
-    if agreement.correlation is not None and agreement.correlation < _WEAK_CORRELATION:
-        notes.append(
-            "The photos show little detail in common, so the surface rests on outlines and shading, and fine relief "
-            "may be smoothed. If the object has a fine texture, take sharper photos; if not, chalk spray gives it one."
-        )
-    return notes + ([] if coverage is None else _about_cameras(coverage))
-
-
-def _about_cameras(coverage: Coverage) -> list[str]:
-    notes, placement = [], coverage.placement
-    if (pixels := (placement.upper - placement.lower).max() / placement.cameras.footprint) < _FEW_PIXELS:
-        notes.append(f"The object is only about {pixels:.0f} pixels across. Move closer, so that it fills the frame.")
-    if coverage.widest_gap > _WIDE_GAP_DEGREES:
-        notes.append(
-            f"No photo was taken along {coverage.widest_gap:.0f} degrees of the way round. Go all the way round."
-        )
-    if np.ptp(coverage.bearings[1]) < _ONE_HEIGHT_DEGREES:
-        notes.append("All photos were taken from one height. Add a round from higher up, and one from low down.")
-    if coverage.seen_share < _LITTLE_SEEN:
-        notes.append(
-            f"{1 - coverage.seen_share:.0%} of the surface was not seen by two cameras, and is a guess. "
-            "Add photos of the parts that the report marks as missed."
-        )
-    return notes

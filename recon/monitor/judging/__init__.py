@@ -1,0 +1,1 @@
+"""Holding the finished mesh against the photos."""
