@@ -94,7 +94,7 @@ def focal(factor: float) -> Change:
 
 
 def distorted(share: float) -> Change:
-    """By a lens that draws the middle of the photos' longer sides inward by this share."""
+    """By a lens that draws the photos inward, by this share at the middle of their longer sides."""
 
     def change(case: Case) -> Case:
         middle = _middle(case)

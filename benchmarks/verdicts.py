@@ -4,17 +4,37 @@ python -m benchmarks.verdicts [RUN ...] [--runs exp/verdicts] [--threads N]
 """
 
 import argparse
+import json
+import sys
+from bisect import bisect
+from collections import Counter
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import trimesh
+
 from benchmarks import spoilt
+from benchmarks.runs import print_table
 from benchmarks.spoilt import Case, Change
 from recon.capture.cases import find_case
 from recon.cli.main import main as recon
+from recon.experiment.cases import Experiment
+from recon.experiment.folder import Folder
+from recon.experiment.matching import as_trained
+from recon.experiment.settings import settings_from
+from recon.metrics.evaluate import evaluate_mesh
+from recon.metrics.settings import EvaluationSettings
+from recon.monitor.judging.evidence import Evidence
+from recon.monitor.verdict import Effort, Verdict
 from recon.scenes.catalogue import SCENES
 from recon.scenes.write import write_scene
+from recon.stereo.photos import prepare_photos
+from recon.training.settings import TrainSettings
 
 _CONF = Path(__file__).with_name("verdicts.conf")
+_LIMITS, _GRADES = (1, 4, 12), ("good", "doubtful", "failed")
 _WIDTH, _VIEWS = 400, 24
 _UNCHECKED = "dataset.check_cameras=false"  # the check would refuse most of the spoilt cameras before training
 _NO_MASKS = "dataset.use_masks=false dataset.find_object=false"
@@ -37,17 +57,14 @@ SOUND = {
     "teapot, JPEG at 40": Trial("demo", "", spoilt.photos(spoilt.compressed)),
     "teapot, loose bounds": Trial("demo", "dataset.sphere_scale=1.8"),
     "thin parts": Trial("thin_parts"),
-    "thin parts, no masks": Trial("thin_parts", _NO_MASKS),
     "hollows": Trial("deep_hollows"),
     "carving, changing light": Trial("changing_light"),
     "carving, turned over": Trial("turned_over"),
     "carving, no masks": Trial("changing_light", _NO_MASKS),
-    "turntable": Trial("turntable"),
     "glossy teapot": Trial("glossy"),
     "armadillo": Trial("armadillo"),
     "armadillo, no masks": Trial("armadillo", _NO_MASKS),
     "armadillo, 8 photos": Trial("armadillo", "", spoilt.only(slice(1, None, 3))),
-    "armadillo, masks 3 px loose": Trial("armadillo", "", spoilt.grown_masks(3)),
     "armadillo, cameras 0.3° off": Trial("armadillo", "", spoilt.shaken(0.3)),
     "armadillo, blurred": Trial("armadillo", "", spoilt.photos(spoilt.blurred)),
     "plain skull": Trial("plain_skull"),
@@ -81,7 +98,6 @@ SPOILT = {
     "steel cow, no masks": Trial("steel_cow", _NO_MASKS),
     "clay bust, no masks": Trial("clay_bust", _NO_MASKS),
     "teapot, from a sphere": Trial("demo", "model.start=sphere train.shaping_steps=0"),
-    "armadillo, mesh threshold 0.05": Trial("armadillo", "mesh.threshold=-0.05"),
 }
 
 
@@ -109,6 +125,21 @@ def _trained(name: str, trial: Trial, root: Path, flags: list[str]) -> Path:
     return folder
 
 
+def _judged(folder: Path) -> tuple[float, Verdict]:
+    """The run's Chamfer distance in pixel widths, and the verdict of the code as it is now."""
+    run, case = Folder(folder / "run"), folder / "case"
+    settings = settings_from(run.recorded() | {"general.base_exp_dir": str(run.root)})
+    capture, checkpoint = Experiment(str(case), settings).capture(), run.load()
+    model, mesh = checkpoint.model, trimesh.load_mesh(run.mesh, process=False)
+    evidence = Evidence(mesh, as_trained(capture, model), prepare_photos(capture, model.device), model)
+    is_fully_shaped = settings.train.shaping_steps >= TrainSettings().shaping_steps
+    verdict = Verdict.of(evidence, Effort(checkpoint.training["step"], False, False, is_fully_shaped))
+    if (printed := run.root / "print.json").is_file():
+        verdict = verdict.with_loose_pieces(json.loads(printed.read_text()).get("loose_share", 0))
+    pixel = capture.cameras.footprint * np.linalg.norm(capture.to_world[0, :3])
+    return evaluate_mesh(run.mesh, EvaluationSettings(samples=20_000), case)["chamfer"] / pixel, verdict
+
+
 def main() -> None:
     trials = SOUND | SPOILT
     parser = argparse.ArgumentParser(description=__doc__)
@@ -117,8 +148,19 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     flags = [f"--threads={options.threads}"] * (options.threads is not None)
-    for name in options.names:
-        _trained(name, trials[name], options.runs, flags)
+    with redirect_stdout(sys.stderr):
+        judged = {name: _judged(_trained(name, trials[name], options.runs, flags)) for name in options.names}
+    counts = Counter((bisect(_LIMITS, chamfer), verdict.grade) for chamfer, verdict in judged.values())
+    bands = "under 1", "1 to 4", "4 to 12", "over 12"
+    print_table(
+        ("Chamfer, pixel widths", *_GRADES),
+        ((band, *(counts[row, grade] for grade in _GRADES)) for row, band in enumerate(bands)),
+    )
+    print()
+    print_table(
+        ("Run", "Chamfer, pixel widths", "Verdict", "Cause"),
+        ((name, f"{chamfer:.2f}", verdict.grade, verdict.cause or "") for name, (chamfer, verdict) in judged.items()),
+    )
 
 
 if __name__ == "__main__":

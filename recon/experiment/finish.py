@@ -2,23 +2,21 @@
 
 import logging
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-import numpy as np
 import trimesh
 
 from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
-from recon.experiment.judge import effort_of
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import PREVIEW_RESOLUTION, Session
 from recon.experiment.settings import conf_text
 from recon.files import copy_file, write_bytes
-from recon.mesh.clean import largest_piece
+from recon.mesh.clean import largest_piece, loose_share
 from recon.mesh.export import export
 from recon.mesh.ply import write_ply
 from recon.mesh.report import ExportReport
@@ -27,12 +25,16 @@ from recon.monitor.coverage import Coverage
 from recon.monitor.events import Meshed
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.report import write_report
-from recon.monitor.verdict import Verdict
+from recon.monitor.verdict import Effort, Verdict
 from recon.training.meshing import MeshSettings, mesh_of
+from recon.training.schedule import planned_steps
+from recon.training.settings import TrainSettings
+from recon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 _UNFINISHED_RESOLUTION = 256  # quick enough for the seconds between SIGTERM and SIGKILL
+_STEPS_FROM_A_SPHERE = 50_000  # a sixth of NeuS's, by which its annealing ends
 
 
 def finish(session: Session, plan: Plan) -> dict[str, Any]:
@@ -46,11 +48,9 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
     capture = as_trained(session.capture, model)
     capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
-    cut_short = trainer.progress < 1
     with clock.stage("judge"):
         evidence = Evidence(mesh, capture, session.photos, model)
-        allowed = trainer.step, trainer.pool.covered_pixels, cut_short, plan.deadline < math.inf
-        verdict = Verdict.of(evidence, effort_of(trainer.settings, model, *allowed))
+        verdict = Verdict.of(evidence, _effort(session.trainer, plan))
     with clock.stage("validate"):
         views = sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)})
         comparisons = session.validate(views, plan.reduction)
@@ -71,9 +71,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         except OSError as error:  # the rest is smaller, and may still fit
             unwritten = error
             log.warning("No print.3mf was written. %s", error)
-        loose = (
-            printed.loose_share if printed else largest_piece(np.asarray(shown.vertices), np.asarray(shown.faces))[2]
-        )
+        loose = printed.loose_share if printed else loose_share(largest_piece(shown.vertices, shown.faces)[2])
     verdict, seconds = verdict.with_loose_pieces(loose), session.seconds()
     summary = {
         **verdict.facts(),
@@ -81,7 +79,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "advice": advice(evidence, coverage, verdict.cause),
         "measures": asdict(evidence.measures),
         "steps": trainer.step,
-        "cut_short": cut_short,
+        "cut_short": trainer.progress < 1,
         "rays": trainer.rays,
         "seconds": {name: round(spent, 2) for name, spent in (seconds | {"total": sum(seconds.values())}).items()},
         "psnr": round(agreement.psnr, 2),
@@ -103,6 +101,15 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
     if unwritten:
         raise ReconstructionError(f"{unwritten}. The rest is written: make room, and get a print with --mode export.")
     return summary
+
+
+def _effort(trainer: Trainer, plan: Plan) -> Effort:
+    settings, model = trainer.settings, trainer.model
+    needed = planned_steps(replace(settings, end_iter=None), trainer.pool.covered_pixels, model.frame.is_shaped)
+    # Shaping takes no more steps than training.
+    needed = _STEPS_FROM_A_SPHERE if model.settings.start == "sphere" else max(needed, settings.shaping_steps)
+    is_short = trainer.step < needed and (settings.end_iter is not None or plan.deadline < math.inf)
+    return Effort(trainer.step, is_short, trainer.progress < 1, settings.shaping_steps >= TrainSettings().shaping_steps)
 
 
 def _leave_print(session: Session, mesh: trimesh.Trimesh, capture: Capture, plan: Plan) -> ExportReport | None:

@@ -28,11 +28,16 @@ def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.T
     return mesh if keep.all() else _with_vertices(mesh, keep[labels])
 
 
-def largest_piece(vertices: Points, faces: Faces) -> tuple[Points, Faces, float]:
-    """That piece of a closed mesh, and the share of the volume that the others have."""
+def largest_piece(vertices: Points, faces: Faces) -> tuple[Points, Faces, Float[np.ndarray, " pieces"]]:
+    """That piece of a closed mesh, and the signed volumes of all its pieces."""
     labels, volumes = _pieces(vertices, faces)
     keep = labels == volumes.argmax()
-    return vertices[keep], _faces_among(faces, keep), float(1 - volumes.max() / volumes[volumes > 0].sum())
+    return vertices[keep], _faces_among(faces, keep), volumes
+
+
+def loose_share(volumes: Float[np.ndarray, " pieces"]) -> float:
+    """Of the pieces' volume, what is not in the largest."""
+    return float(1 - volumes.max() / volumes[volumes > 0].sum())
 
 
 def _pieces(vertices: Points, faces: Faces) -> tuple[Int[np.ndarray, " vertices"], Float[np.ndarray, " pieces"]]:

@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.vectors import Points, unit
-from recon.mesh.clean import largest_piece
+from recon.mesh.clean import largest_piece, loose_share
 from recon.mesh.closure import BACKING, Closure, close_unseen
 from recon.mesh.footing import Footing, choose_footing
 from recon.mesh.hollow import Cavity, plan_cavity
@@ -228,8 +228,8 @@ def _surface(
     if not len(faces):
         raise InputError("Nothing is left of the mesh above its base. Check the run's mesh.ply.")
     vertices = np.clip(vertices, *lattice.box)
-    vertices, faces, lost = largest_piece(vertices, faces)
-    if lost > NOTABLY_LOOSE:
+    vertices, faces, volumes = largest_piece(vertices, faces)
+    if (lost := loose_share(volumes)) > NOTABLY_LOOSE:
         logger.warning("Loose pieces with %.0f%% of the volume were left out; a pedestal may join them.", 100 * lost)
     return vertices, faces, lost
 

@@ -63,6 +63,9 @@ def test_the_mesh_shows_turns_and_marks_what_was_missed(visit, trained, tmp_path
 def test_the_page_tells_of_the_run(visit, trained, tmp_path):
     page = visit(trained, tmp_path)
     assert f"{Folder(trained).finished()['faces']:,}" in page.inner_text(".facts")
+    assert page.inner_text("h1 + section").startswith("Verdict: doubtful") and "30 training steps" in page.inner_text(
+        "#verdict"
+    )
     assert "only 12 photos" in page.inner_text("#advice") and "Overhangs" in page.inner_text("body")
     assert page.locator(".above, .below").count() == 12 and page.locator("polyline").count() == 4
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 16

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 from recon.capture.settings import CaptureSettings
 from recon.monitor.judging.evidence import Evidence
-from recon.monitor.judging.faults import DOUBTFUL_PX, TOUCHING
+from recon.monitor.judging.faults import DOUBTFUL_PX, NOTHING, TOUCHING, UNCONFIRMED
 
 PLAIN_GRAIN = 2.5  # grey levels; under this, little is left beside a photo's noise
 
 _FEW_PHOTOS = 10
-_BROKEN_ORDER = 0.3  # times as often as others do photos from before and after a move match
-_OFF_EDGES = 0.35
-_WIDE_GAP = 1.0  # pixels
-_HARDLY_MATCHED = 0.2
+_BROKEN_ORDER = 0.4  # times as often as others do photos from before and after a move match
+_OFF_EDGES = 0.45
+_WIDE_GAP = 0.6  # pixels; rounding leaves a third of this between exact masks
 _NOTABLE_ZOOM = 0.02
 _POSE_ANEW = "have the cameras found from the photos with --set dataset.format=photos."
 
@@ -45,12 +44,15 @@ def _in_input(evidence: Evidence) -> Iterator[Cause]:
             "the photos from before or after that, or take them again with the object still.",
         )
     if capture.masks is None:
-        is_unmatched = measures.confirmed + measures.contradicted < _HARDLY_MATCHED
+        is_unmatched = measures.confirmed + measures.contradicted < NOTHING
         has_wrong_cameras = is_unmatched and not is_few and evidence.grain() > PLAIN_GRAIN
     else:
         if evidence.masks_on_edges() < _OFF_EDGES:
             yield Cause("masks", f"The masks do not follow the object's edges. {_about_masks(evidence)}")
-        has_wrong_cameras = evidence.masks_gap() > _WIDE_GAP and not capture.masks_found
+        # Where texture confirms the mesh, the cameras are right whatever the masks say.
+        has_wrong_cameras = (
+            measures.confirmed < UNCONFIRMED and not capture.masks_found and evidence.masks_gap() > _WIDE_GAP
+        )
     if has_wrong_cameras:
         yield Cause(
             "cameras", f"The cameras do not fit the photos. Check that each goes with its photo, or {_POSE_ANEW}"

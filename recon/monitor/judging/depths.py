@@ -38,7 +38,7 @@ class Matcher:
     def scores(
         self, level: int, steps: Float[np.ndarray, " steps"], tilt: float = 1, shift: tuple[float, float] = (0, 0)
     ) -> Float[np.ndarray, "n steps sources"]:
-        """With the mesh's plane moved along the ray and its slopes times `tilt`, and the neighbours shifted by pixels."""
+        """For the mesh's plane moved along the ray, with its slopes times `tilt`, and neighbours shifted by pixels."""
         count, sources = len(steps), self.neighbours.shape[1]
         nearness = 1 / (self.depths[:, None] + self.depths.new_tensor(steps * self.footprint)).clamp(min=1e-3)
         planes = torch.nn.functional.pad(tilt * self.slopes, (1, 0), value=1)[:, None] * nearness[..., None]

@@ -102,8 +102,8 @@ class Evidence:
 
     def masks_gap(self) -> float:
         """By how many pixels the cameras and the masks contradict each other."""
-        assert self.photos.outlines is not None
-        return outline_gap(self.capture.cameras.select(self.views), self.photos.outlines.masks[self.views])
+        assert self.capture.masks is not None
+        return outline_gap(self.capture.cameras.select(self.views), self.capture.masks[self.views])
 
     def is_cut_by_table(self) -> bool:
         """Whether most of what the mesh leaves of the masks shows the space behind the support."""

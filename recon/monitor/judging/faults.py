@@ -7,8 +7,8 @@ from recon.monitor.judging.evidence import Measures
 
 DOUBTFUL_PX, _FAILED_PX = 2, 6  # the mean error that a measure implies
 TOUCHING = 0.005  # less of a mesh than this at the bounds is a stray crumb
-_WELL_CONFIRMED, _UNCONFIRMED, _NOTHING = 0.85, 0.5, 0.2
-_OFF_EDGES, _BY_CHANCE = 0.5, 0.35
+_WELL_CONFIRMED, UNCONFIRMED, NOTHING = 0.85, 0.5, 0.2
+_ON_EDGES, _OFF_EDGES, _BY_CHANCE = 0.7, 0.5, 0.35
 _WRONG_COLOURS = 0.28
 _A_PART, _MUCH = 0.04, 0.25  # of what the cameras see
 # n views round a cylinder leave a polygon of 2n sides, on average this times its width over n squared too large.
@@ -31,8 +31,8 @@ def faults_of(measures: Measures, views: int, has_masks: bool) -> list[Fault]:
 def _of_shape(measures: Measures) -> Iterator[Fault]:
     # Each witness fails on some right mesh: depths on a plain one, colours on fine print, edges on white before white.
     has_wrong_colours, edges = measures.colour_error > _WRONG_COLOURS, measures.on_edges
-    is_fatal = has_wrong_colours and edges < _OFF_EDGES
-    is_doubtful = edges < _BY_CHANCE or (has_wrong_colours and measures.confirmed < _UNCONFIRMED)
+    is_fatal = has_wrong_colours and edges < (_ON_EDGES if measures.confirmed < NOTHING else _OFF_EDGES)
+    is_doubtful = edges < _BY_CHANCE or (has_wrong_colours and measures.confirmed < UNCONFIRMED)
     if measures.confirmed < _WELL_CONFIRMED and (is_fatal or is_doubtful):
         yield Fault(
             f"The mesh does not explain the photos: {edges:.0%} of its outline lies on their edges, their texture "
@@ -68,14 +68,14 @@ def _of_extent(measures: Measures) -> Iterator[Fault]:
         yield Fault(f"The bounds cut the mesh: {measures.at_bounds:.0%} of it lies on them.", measures.cut > _MUCH)
 
 
-def hull_error_px(measures: Measures, views: int) -> float:
+def _hull_error_px(measures: Measures, views: int) -> float:
     """How far outlines alone leave the surface open, where no texture confirms it."""
     return _POLYGON * measures.across_px * (1 - measures.confirmed) / views**2
 
 
 def _of_support(measures: Measures, views: int, has_masks: bool) -> Iterator[Fault]:
     text = f"The photos' texture confirms only {measures.confirmed:.0%} of the surface"
-    if not has_masks and measures.confirmed < _UNCONFIRMED:
-        yield Fault(f"{text}, and there are no outlines to place the rest.", measures.confirmed < _NOTHING)
-    elif (error := hull_error_px(measures, views)) >= DOUBTFUL_PX:
+    if not has_masks and measures.confirmed < UNCONFIRMED:
+        yield Fault(f"{text}, and there are no outlines to place the rest.", measures.confirmed < NOTHING)
+    elif (error := _hull_error_px(measures, views)) >= DOUBTFUL_PX:
         yield Fault(f"{text}, and {views} outlines leave the rest open.", error >= _FAILED_PX)

@@ -30,7 +30,8 @@ def on_edges(images: Sequence[UInt8[np.ndarray, "height width 3"]], shapes: Sequ
         jumps = np.abs(sums[:, 2 * _SIDE :] - 2 * sums[:, _SIDE:-_SIDE] + sums[:, : -2 * _SIDE]).mean(2) / _SIDE
         clear = jumps > np.maximum(2 * np.median(jumps, axis=1, keepdims=True), _FAINTEST)
         middle = _REACH - _SIDE
-        peaks = jumps[:, middle - _SIDE - 1 : middle + _SIDE + 1].argmax(1) + middle - _SIDE - 1
+        # A thin part's other side is no rival.
+        peaks = jumps[:, middle - 3 : middle + _SIDE + 1].argmax(1) + middle - 3
         is_on = clear[np.arange(len(peaks)), peaks] & (np.abs(peaks + 0.5 - middle) < 2)
         found += is_on[clear.any(1)].tolist()
     return float(np.mean(found or [True]))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
@@ -49,7 +50,9 @@ def sights_of(vertices: Points, faces: Faces, cameras: Cameras) -> Iterator[Sigh
     corners, random = np.ascontiguousarray(faces, np.int32), np.random.default_rng(0)
     for view in (views := cameras.spread_views(MOST_VIEWS).tolist()):
         raster = rasterise(far.select([view]), points, corners)
-        shown = np.flatnonzero(covered := raster.face >= 0)
+        covered = raster.face >= 0
+        # Pixels on the outline are part background.
+        shown = np.flatnonzero(cv2.erode(covered.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))))
         rows, columns = np.unravel_index(random.choice(shown, min(SPOTS // len(views), len(shown))), covered.shape)
         pixels, depths = np.column_stack([columns, rows]), 1 / (_ENLARGED * raster.hit[rows, columns, 0])
         steps = np.column_stack([pixels, np.ones(len(rows))]) @ np.linalg.inv(cameras.projections[view, :, :3]).T
