@@ -37,8 +37,10 @@ _CONF = Path(__file__).with_name("verdicts.conf")
 _LIMITS, _GRADES = (1, 4, 12), ("good", "doubtful", "failed")
 _WIDTH, _VIEWS = 400, 24
 _UNCHECKED = "dataset.check_cameras=false"  # the check would refuse most of the spoilt cameras before training
+_TRUSTED = "dataset.mask_meaning=outline"  # or else loose masks would be replaced
 _NO_MASKS = "dataset.use_masks=false dataset.find_object=false"
 _FOUND = "dataset.use_masks=false dataset.use_segmenter=false"
+_LONGER = "train.shaping_steps=150 train.most_steps=400 mesh.most_resolution=384"
 _SHAPED = "train.shaping_steps=700 train.most_steps=400"
 
 
@@ -50,9 +52,9 @@ class Trial:
 
 
 SOUND = {
-    "teapot": Trial("demo"),
-    "teapot, no masks": Trial("demo", _NO_MASKS),
-    "teapot, found outlines": Trial("demo", _FOUND),
+    "teapot": Trial("demo", _LONGER),
+    "teapot, no masks": Trial("demo", f"{_NO_MASKS} {_LONGER}"),
+    "teapot, found outlines": Trial("demo", f"{_FOUND} {_LONGER}"),
     "teapot, 12 photos": Trial("demo", "", spoilt.only(slice(None, None, 2))),
     "teapot, JPEG at 40": Trial("demo", "", spoilt.photos(spoilt.compressed)),
     "teapot, loose bounds": Trial("demo", "dataset.sphere_scale=1.8"),
@@ -73,9 +75,9 @@ SOUND = {
     "white mug": Trial("white_mug", _SHAPED),
 }
 SPOILT = {
-    "teapot, bounds at 0.6": Trial("demo", "dataset.sphere_scale=0.6"),
-    "armadillo, bounds at 0.5, no masks": Trial("armadillo", f"dataset.sphere_scale=0.5 {_NO_MASKS}"),
-    "thin parts, bounds at 0.7, no masks": Trial("thin_parts", f"dataset.sphere_scale=0.7 {_NO_MASKS}"),
+    "teapot, bounds at 0.6": Trial("demo", f"dataset.sphere_scale=0.6 {_LONGER}"),
+    "armadillo, bounds at 0.5, no masks": Trial("armadillo", f"dataset.sphere_scale=0.5 {_NO_MASKS} {_LONGER}"),
+    "thin parts, bounds at 0.7, no masks": Trial("thin_parts", f"dataset.sphere_scale=0.7 {_NO_MASKS} {_LONGER}"),
     "armadillo, table 50 mm too high": Trial("armadillo", "dataset.support=[0,0,1,-50]"),
     "armadillo, focal length x 1.1": Trial("armadillo", _UNCHECKED, spoilt.focal(1.1)),
     "teapot, focal length x 0.8": Trial("demo", _UNCHECKED, spoilt.focal(0.8)),
@@ -87,11 +89,11 @@ SPOILT = {
     "armadillo, turned by 40° half-way": Trial("armadillo", _UNCHECKED, spoilt.moved(40, 0)),
     "teapot, slid half-way, no masks": Trial("demo", f"{_UNCHECKED} {_NO_MASKS}", spoilt.moved(20, 0.2)),
     "steel cow, turned by 30° half-way": Trial("steel_cow", _UNCHECKED, spoilt.moved(30, 0)),
-    "armadillo, masks 15 px loose": Trial("armadillo", "", spoilt.grown_masks(15)),
-    "teapot, masks 15 px tight": Trial("demo", "", spoilt.grown_masks(-15)),
-    "clay bust, masks 15 px loose": Trial("clay_bust", "", spoilt.grown_masks(15)),
-    "plain skull, boxes for masks": Trial("plain_skull", "", spoilt.masks(spoilt.boxed)),
-    "armadillo, masks of other photos": Trial("armadillo", _UNCHECKED, spoilt.masks_of_others),
+    "armadillo, masks 15 px loose": Trial("armadillo", _TRUSTED, spoilt.grown_masks(15)),
+    "teapot, masks 15 px tight": Trial("demo", _TRUSTED, spoilt.grown_masks(-15)),
+    "clay bust, masks 15 px loose": Trial("clay_bust", _TRUSTED, spoilt.grown_masks(15)),
+    "plain skull, boxes for masks": Trial("plain_skull", _TRUSTED, spoilt.masks(spoilt.boxed)),
+    "armadillo, masks of other photos": Trial("armadillo", f"{_UNCHECKED} {_TRUSTED}", spoilt.masks_of_others),
     "armadillo, 3 photos": Trial("armadillo", _UNCHECKED, spoilt.only(slice(1, None, 8))),
     "teapot, 4 photos, no masks": Trial("demo", f"{_UNCHECKED} {_NO_MASKS}", spoilt.only(slice(None, None, 6))),
     "white mug, not shaped": Trial("white_mug", "train.shaping_steps=0"),

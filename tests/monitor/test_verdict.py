@@ -69,6 +69,14 @@ def test_a_part_that_is_left_out_is_measured(examine, truth, capture):
     assert "leaves out" in " ".join(Verdict.of(examine(half, capture), IN_FULL).reasons)
 
 
+def test_ignored_pixels_count_against_no_mesh(examine, truth, capture):
+    images, masks, ignored = capture.images.copy(), capture.masks.copy(), np.zeros_like(capture.masks, bool)
+    images[:, 70:], masks[:, 70:], ignored[:, 70:] = 255, 255, True
+    covered = replace(capture, images=images, masks=masks)
+    assert Verdict.of(examine(truth, covered), IN_FULL).grade != "good"
+    assert Verdict.of(examine(truth, replace(covered, ignored=ignored)), IN_FULL).grade == "good"
+
+
 def test_a_mesh_that_no_camera_sees_fails(examine, truth, capture):
     evidence = examine(truth.copy().apply_translation([0, 0, 1e5]), capture)
     assert Verdict.of(evidence, IN_FULL).grade == "failed"

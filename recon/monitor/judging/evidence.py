@@ -47,9 +47,10 @@ class Evidence:
         """`capture` is that of `photos`, with the cameras as training corrected them."""
         self.capture, self.photos, self.model, self.step = capture, photos, model, 2**photos.stereo_level
         self.vertices = trimesh.transform_points(mesh.vertices, np.linalg.inv(capture.to_world))
-        sights = list(sights_of(self.vertices, np.asarray(mesh.faces), capture.cameras))
+        sights = list(sights_of(self.vertices, np.asarray(mesh.faces), capture))
         self.views, self.shapes = [sight.view for sight in sights], [sight.covered for sight in sights]
         self.images, self.spots = [capture.images[view] for view in self.views], spots_of(sights)
+        self.ignored = [sight.ignored for sight in sights]
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -61,11 +62,13 @@ class Evidence:
 
     @cached_property
     def _masks(self) -> list[Shape]:
-        """As training corrected them."""
+        """As training corrected them. Among ignored pixels they agree with the mesh."""
         if (outlines := self.photos.outlines) is None:
             return []
-        sizes = self.capture.cameras.sizes
-        return [outlines.masks[view, : sizes[view, 1], : sizes[view, 0]] > 127 for view in self.views]
+        return [
+            np.where(ignored, shape, outlines.masks[view, : len(shape), : shape.shape[1]] > 127)
+            for view, shape, ignored in zip(self.views, self.shapes, self.ignored, strict=True)
+        ]
 
     @cached_property
     def measures(self) -> Measures:
@@ -80,7 +83,7 @@ class Evidence:
             "confirmed": depths.confirmed.mean(),
             "contradicted": np.mean(is_open & (depths.misses > 0)),
             "depth_miss_px": np.mean(is_open * depths.misses),
-            "on_edges": on_edges(self.images, self.shapes, self.step),
+            "on_edges": on_edges(self.images, self.shapes, self.ignored, self.step),
             "colour_error": colour_error,
             "blotched": blotched,
             "at_bounds": touches.mean(),
@@ -98,7 +101,7 @@ class Evidence:
     # The rest says why a mesh is wrong, and so is measured only where one is.
 
     def masks_on_edges(self) -> float:
-        return on_edges(self.images, self._masks, self.step)
+        return on_edges(self.images, self._masks, self.ignored, self.step)
 
     def masks_gap(self) -> float:
         """By how many pixels the cameras and the masks contradict each other."""

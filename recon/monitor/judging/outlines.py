@@ -15,13 +15,15 @@ _FAINTEST = 2.0  # grey levels
 _SLACK = 2  # steps by which a mask may be off
 
 
-def on_edges(images: Sequence[UInt8[np.ndarray, "height width 3"]], shapes: Sequence[Shape], step: int) -> float:
+def on_edges(
+    images: Sequence[UInt8[np.ndarray, "height width 3"]], shapes: Sequence[Shape], ignored: Sequence[Shape], step: int
+) -> float:
     """The share of the shapes' outlines that lies on an edge of the photo, where there is any edge nearby.
 
-    It is read across the outline in steps of `step` pixels. Chance gives about a fifth.
+    It is read across the outline in steps of `step` pixels. Chance gives a fifth to a third.
     """
     found = []
-    for image, shape in zip(images, shapes, strict=True):
+    for image, shape, hidden in zip(images, shapes, ignored, strict=True):
         points, outward = rim(shape.view(np.uint8) * 255, _POINTS, 3 * step)
         if not len(points):
             continue
@@ -33,7 +35,7 @@ def on_edges(images: Sequence[UInt8[np.ndarray, "height width 3"]], shapes: Sequ
         # A thin part's other side is no rival.
         peaks = jumps[:, middle - 3 : middle + _SIDE + 1].argmax(1) + middle - 3
         is_on = clear[np.arange(len(peaks)), peaks] & (np.abs(peaks + 0.5 - middle) < 2)
-        found += is_on[clear.any(1)].tolist()
+        found += is_on[clear.any(1) & ~hidden[*points.round().astype(int).T[::-1]]].tolist()
     return float(np.mean(found or [True]))
 
 

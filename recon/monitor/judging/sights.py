@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
-from recon.geometry.cameras import Cameras
+from recon.capture.capture import Capture
 from recon.geometry.vectors import Points, unit
 from recon.mesh.march import Faces
 from recon.mesh.triangles import area_vectors
 from recon.scenes.raster import rasterise
 
-MOST_VIEWS, SPOTS = 12, 3000
+_MOST_VIEWS, SPOTS = 12, 3000
 _REGIONS = 128
 _ENLARGED = 100  # the rasteriser leaves out what is within a unit of a camera
 
@@ -38,28 +38,34 @@ class Spots(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sight:
+class Sighting:
     view: int
     covered: Bool[np.ndarray, "height width"]
+    ignored: Bool[np.ndarray, "height width"]
     spots: Spots
 
 
-def sights_of(vertices: Points, faces: Faces, cameras: Cameras) -> Iterator[Sight]:
+def sights_of(vertices: Points, faces: Faces, capture: Capture) -> Iterator[Sighting]:
     """From views that are spread over the order of the photos."""
+    cameras = capture.cameras
     far, points = cameras.transformed(np.diag([_ENLARGED] * 3 + [1])), (vertices * _ENLARGED).astype(np.float32)
     corners, random = np.ascontiguousarray(faces, np.int32), np.random.default_rng(0)
-    for view in (views := cameras.spread_views(MOST_VIEWS).tolist()):
+    for view in (views := cameras.spread_views(_MOST_VIEWS).tolist()):
         raster = rasterise(far.select([view]), points, corners)
         covered = raster.face >= 0
         # Pixels on the outline are part background.
-        shown = np.flatnonzero(cv2.erode(covered.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))))
+        inner = cv2.erode(covered.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0
+        ignored = (
+            np.zeros_like(inner) if capture.ignored is None else capture.ignored[view, : len(inner), : inner.shape[1]]
+        )
+        shown = np.flatnonzero(inner & ~ignored)
         rows, columns = np.unravel_index(random.choice(shown, min(SPOTS // len(views), len(shown))), covered.shape)
         pixels, depths = np.column_stack([columns, rows]), 1 / (_ENLARGED * raster.hit[rows, columns, 0])
         steps = np.column_stack([pixels, np.ones(len(rows))]) @ np.linalg.inv(cameras.projections[view, :, :3]).T
         normals = unit(area_vectors(vertices, faces[raster.face[rows, columns]]))
         places = cameras.centres[view] + depths[:, None] * steps
-        yield Sight(view, covered, Spots(np.full(len(rows), view), pixels, depths, places, normals))
+        yield Sighting(view, covered, ignored, Spots(np.full(len(rows), view), pixels, depths, places, normals))
 
 
-def spots_of(sights: list[Sight]) -> Spots:
+def spots_of(sights: list[Sighting]) -> Spots:
     return Spots(*map(np.concatenate, zip(*(sight.spots for sight in sights), strict=True)))
