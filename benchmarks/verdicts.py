@@ -77,7 +77,7 @@ SOUND = {
 SPOILT = {
     "teapot, bounds at 0.6": Trial("demo", f"dataset.sphere_scale=0.6 {_LONGER}"),
     "armadillo, bounds at 0.5, no masks": Trial("armadillo", f"dataset.sphere_scale=0.5 {_NO_MASKS} {_LONGER}"),
-    "thin parts, bounds at 0.7, no masks": Trial("thin_parts", f"dataset.sphere_scale=0.7 {_NO_MASKS} {_LONGER}"),
+    "thin parts, bounds at 0.7, no masks": Trial("thin_parts", f"dataset.sphere_scale=0.7 {_NO_MASKS}"),
     "armadillo, table 50 mm too high": Trial("armadillo", "dataset.support=[0,0,1,-50]"),
     "armadillo, focal length x 1.1": Trial("armadillo", _UNCHECKED, spoilt.focal(1.1)),
     "teapot, focal length x 0.8": Trial("demo", _UNCHECKED, spoilt.focal(0.8)),
