@@ -37,7 +37,8 @@ def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettin
 def outlines_key(calibration: Calibration, settings: CaptureSettings) -> str:
     """Changes only with what found outlines depend on, so that other settings keep them and their corrections."""
     hints = {view.photo.path: hint for view in calibration.views if (hint := view.within or view.ignored)}
-    return _key(calibration, hints, [settings.sphere, settings.support, *_finding_choices(settings)])
+    table = settings.support or (None if settings.find_support else False)
+    return _key(calibration, hints, [settings.sphere, table, *_finding_choices(settings)])
 
 
 def _finding_choices(settings: CaptureSettings) -> list:

@@ -18,7 +18,7 @@ from recon.capture.masked_case import MaskedCase
 from recon.capture.masks import Masks
 from recon.capture.meaning import are_best, meaning_of
 from recon.capture.picture import write_picture
-from recon.capture.placement import Placement, given_support, place, surroundings
+from recon.capture.placement import Placement, place, surroundings
 from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MASKS_NAME, PICTURE_NAME, adopt
 from recon.capture.settings import CaptureSettings
 from recon.capture.survey import CHECKING, SEARCHING, Cloud, Survey, sparse_points, take_survey
@@ -77,8 +77,7 @@ def _examine(case: MaskedCase, settings: CaptureSettings, store: Path) -> Findin
 
     saved, outlines, is_final = SavedMasks(store / MASKS_NAME, calibration.views), None, True
     if not masks and settings.find_object:
-        scene, bounds = surroundings(calibration, survey, cloud, settings)
-        clues = Clues.of(scene, bounds, given_support(settings), is_firm=settings.sphere is not None)
+        clues = Clues.of(*surroundings(calibration, survey, cloud, settings), settings)
         outlines, is_final = find_outlines(saved, calibration, clues, settings)
     elif settings.object_photo:
         log.warning("dataset.object_pixel has no effect with masks, or with dataset.find_object=false.")

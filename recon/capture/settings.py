@@ -25,7 +25,7 @@ class CaptureSettings:
     video_frames: int = 60  # how many sharp frames are taken from a video
     sphere: tuple[float, float, float, float] | None = None  # x, y, z and radius of the bounds, in the world frame
     sphere_scale: float = 1.0  # grows or shrinks the bounds, however they were found
-    find_support: bool = True  # false keeps the table or wall, as far as the bounds reach
+    find_support: bool = True  # false looks for no table or wall, so that none is cut off
     support: tuple[float, float, float, float] | None = None  # a, b, c, d: the object is where ax + by + cz + d > 0
     up: tuple[float, float, float] | None = None  # the upward direction in the world frame
     millimetres_per_unit: float | None = None  # of the world frame: 1 for DTU, 1000 for Middlebury

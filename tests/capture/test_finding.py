@@ -121,6 +121,13 @@ def test_saved_masks_are_used_again_with_their_corrections(unbounded, run, monke
         assert np.array_equal(load_capture(unbounded, settings, run).masks[3], corrected)
 
 
+def test_without_a_support_the_outlines_are_sought_anew_and_no_table_bounds_them(unbounded, run, monkeypatch):
+    tables = []
+    monkeypatch.setattr(outlines, "search", lambda _, clues, __: tables.append(clues.table))
+    load_capture(unbounded, replace(NO_MODEL, find_support=False), run)
+    assert tables == [None]
+
+
 def test_saved_masks_serve_as_the_cases_own(unbounded, first_run, tmp_path):
     case = shutil.copytree(unbounded, tmp_path / "case")
     shutil.copytree(first_run[1] / "masks", case / "masks")

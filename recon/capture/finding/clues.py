@@ -7,6 +7,8 @@ from jaxtyping import Float
 
 from recon.capture.develop import mapped
 from recon.capture.listing import folded, some_of
+from recon.capture.placement import given_support
+from recon.capture.settings import CaptureSettings
 from recon.capture.subject import Surroundings
 from recon.capture.support import find_support
 from recon.capture.views import View
@@ -56,14 +58,15 @@ class Clues:
     pick: Pick | None = None
 
     @classmethod
-    def of(cls, scene: Surroundings, bounds: Sphere | None, table: Plane | None, is_firm: bool = True) -> "Clues":
-        """`bounds` and `table` are those that are given. Bounds that are not firm may be too small."""
-        middle = scene.in_view
+    def of(cls, scene: Surroundings, bounds: Sphere | None, settings: CaptureSettings) -> "Clues":
+        """`bounds` are those that are given. A file's may be too small."""
+        middle, table = scene.in_view, given_support(settings)
         # A plain object has no points to show what a plane bears, so the middle stands in for it.
-        if table is None and (support := find_support(scene, bounds) or find_support(scene, middle)):
+        is_sought = table is None and settings.find_support
+        if is_sought and (support := find_support(scene, bounds) or find_support(scene, middle)):
             table = support.plane
         reach = Sphere(middle.centre, min(2 * middle.radius, 0.8 * scene.distance))
-        if bounds and (is_firm or bounds.radius > middle.radius):
+        if bounds and (settings.sphere or bounds.radius > middle.radius):
             reach = bounds
         above = True if table is None else heights(table, scene.points) > 0.015 * scene.distance
         return cls(bounds or middle, reach, table, scene.main_cluster(reach.holds(scene.points) & above))
