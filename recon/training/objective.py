@@ -36,6 +36,7 @@ _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured o
 # Correlations at which patches count not at all and in full: for the surface, and for the cameras.
 FOR_SURFACE, FOR_CAMERAS = (0.1, 0.25), (0.2, 0.3)
 _PAINTED = (0.2, 0.35)
+_WATCHED = 8  # where patches do not count, one in this many tells whether they should
 
 
 @dataclass(frozen=True)
@@ -140,13 +141,14 @@ class Objective:
         visible = weights.sum(1) * step.fit.counts
         means = samples.mean(weights, torch.cat([samples.points, geometry.sdf[:, None], geometry.gradient], 1))
         real = (visible > 0.05) & (samples.enters | (samples.edges is not None))
-        chosen = real.nonzero()[:, 0] if real.is_cpu else slice(None)
+        trust = self.patch_trust(*FOR_SURFACE)
+        chosen = real.nonzero()[:: 1 if trust > 0 else _WATCHED, 0] if real.is_cpu else slice(None)
         points, sdf, gradient = means[chosen].split([3, 1, 3], 1)
         hits = Hits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
         costs, step.statistics["Statistics/patch_correlation"] = self.patch_loss(
             self.model.shell.volume, step.poses, hits
         )
-        return costs @ visible[chosen] / len(visible) * self.patch_trust(*FOR_SURFACE)
+        return costs @ visible[chosen] / len(visible) * trust
 
 
 def _eikonal(step: Step) -> Float[Tensor, ""]:

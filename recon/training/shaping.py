@@ -124,8 +124,8 @@ def find_shape(
 
     The levels take fewer steps if theirs would pass `deadline`, a `time.monotonic()`.
     """
-    if lead.unexplained >= _RELIABLE:
-        lead = lead._replace(freedom=torch.ones_like(lead.freedom))
+    least = 1 if lead.unexplained >= _RELIABLE else levels[0].least_freedom
+    lead = lead._replace(freedom=lead.freedom.clamp(min=least))
     start = found = lead.surface
     learned: Weights = {}
     for number, level in enumerate(levels):
@@ -137,6 +137,6 @@ def find_shape(
         found = Volume(field.compose().detach(), field.base.lower, field.base.voxel)
     grid = _with_thin_parts(start, found, start)
     # The start's own detail returns where stereo gave it, unless the surface has left it far behind.
-    kept = (1 - lead.freedom) * (3 - (grid - start.grid).abs() * (start.spacing / found.spacing)).clamp(0, 1)
+    kept = (least == 0) * (1 - lead.freedom) * (3 - (grid - start.grid).abs() * (start.spacing / found.spacing)).clamp(0, 1)
     grid = grid.lerp(start.grid, kept).maximum(_floor(lead, start, model.frame))
     return Volume(tidied(grid), start.lower, start.voxel), learned

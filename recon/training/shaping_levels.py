@@ -40,6 +40,7 @@ class Level:
     most_seen: float = 1  # nothing is carved that more photos show, as a share of those of the best seen place
     walls: float = 0  # the weight of the angle between a wall's two faces
     thinning: float = 0  # the weight of the push on the inner one
+    least_freedom: float = 0.2  # where stereo fixes the surface; enough to smooth its noise away
     length: float = 1  # times train.shaping_steps
 
     def training(self, run: TrainSettings, voxel_pixels: float) -> TrainSettings:
@@ -55,4 +56,4 @@ OPEN_LEVELS = (
     Level(96, (0.3, 0.2), _LAST, planes=_FINE_PAINT, walls=0.04, thinning=7e-4),
 )
 # What stereo leaves of a textured object is the depths of its hollows, which few photos look into.
-GAP_LEVELS = (Level(80, (0.5, 0.3), _FIRST, _UNLIT, _FINE_PAINT, carving=2e-3, most_seen=0.5, length=0.6),)
+GAP_LEVELS = (Level(80, (0.5, 0.3), _FIRST, _UNLIT, _FINE_PAINT, carving=2e-3, most_seen=0.5, least_freedom=0, length=0.6),)
