@@ -1,5 +1,6 @@
 """One tiny scene, and one run on it, for every test of the whole job."""
 
+import os
 import shutil
 from dataclasses import dataclass
 
@@ -12,6 +13,14 @@ from recon.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config, specs):
+    """A core for each worker, and its own compiled kernels: Numba's cache takes no lock."""
+    for number, spec in enumerate(specs):
+        cache = config.cache.mkdir(f"kernels_{number}")
+        spec.env |= {"OMP_NUM_THREADS": "1", "NUMBA_CACHE_DIR": os.fspath(cache)}
 
 
 @dataclass(frozen=True)

@@ -137,6 +137,10 @@ def find_shape(
         found = Volume(field.compose().detach(), field.base.lower, field.base.voxel)
     grid = _with_thin_parts(start, found, start)
     # The start's own detail returns where stereo gave it, unless the surface has left it far behind.
-    kept = (least == 0) * (1 - lead.freedom) * (3 - (grid - start.grid).abs() * (start.spacing / found.spacing)).clamp(0, 1)
+    kept = (
+        (least == 0)
+        * (1 - lead.freedom)
+        * (3 - (grid - start.grid).abs() * (start.spacing / found.spacing)).clamp(0, 1)
+    )
     grid = grid.lerp(start.grid, kept).maximum(_floor(lead, start, model.frame))
     return Volume(tidied(grid), start.lower, start.voxel), learned

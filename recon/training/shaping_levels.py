@@ -56,4 +56,6 @@ OPEN_LEVELS = (
     Level(96, (0.3, 0.2), _LAST, planes=_FINE_PAINT, walls=0.04, thinning=7e-4),
 )
 # What stereo leaves of a textured object is the depths of its hollows, which few photos look into.
-GAP_LEVELS = (Level(80, (0.5, 0.3), _FIRST, _UNLIT, _FINE_PAINT, carving=2e-3, most_seen=0.5, least_freedom=0, length=0.6),)
+GAP_LEVELS = (
+    Level(80, (0.5, 0.3), _FIRST, _UNLIT, _FINE_PAINT, carving=2e-3, most_seen=0.5, least_freedom=0, length=0.6),
+)
