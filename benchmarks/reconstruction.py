@@ -72,6 +72,17 @@ class Bench:
 
         print_table(("Case", *_SURFACE, "Seconds", "CPU-s", "Start, s", "Rays/s", "GiB"), rows())
 
+    def everyday(self) -> None:
+        def rows() -> Rows:
+            offline = ["--no_masks", "--set=dataset.use_segmenter=false"]
+            for case in ("clay_bust", "steel_cow", "white_mug"):
+                for masks, flags in {"found": ["--no_masks"], "given": [], "found without the model": offline}.items():
+                    run = self.run(case, f"masks {masks}", *flags)
+                    cost = f"{run.cost.cpu_seconds:.0f}", f"{run.cost.gibibytes:.1f}"
+                    yield f"`{case}`", masks, *self.surface(case, run), *cost
+
+        print_table(("Case", "Masks", *_SURFACE, "CPU-s", "GiB"), rows())
+
     def confs(self) -> None:
         def rows() -> Rows:
             for case in ("armadillo", "plain_skull"):
@@ -188,7 +199,7 @@ def _disturbed(case: Path, folder: Path) -> Path:
 
 
 def main() -> None:
-    tables = "default", "confs", "ablation", "encoders", "baselines", "scenes", "poses", "halves", "speed"
+    tables = "default", "everyday", "confs", "ablation", "encoders", "baselines", "scenes", "poses", "halves", "speed"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["default"], help=", ".join(tables))
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks"))

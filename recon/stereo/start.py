@@ -29,6 +29,7 @@ _BAND = 3.0  # voxels either side of a depth map's surface that it speaks for
 # Of the most that any node is, for cameras all round and to one side: some photos hide what is beside the object too.
 _LEAST_HIDDEN = (0.25, 0.55)
 _ONE_SIDED = 0.75  # the length of the mean direction to the cameras
+_TEXTURED = 0.6  # the least share of the masks that has a depth
 _PINNED = (0.5, 0.9)  # shares of the surface around a node that depth maps must give, to hold it a little and wholly
 _PINNING_SIDE = 13  # voxels; a lone rim or the edge of a shadow holds nothing
 _SWELLING = 1.1  # voxels that are added round wires and blades, which a grid would otherwise break up
@@ -43,6 +44,7 @@ class Lead(NamedTuple):
     surface: Volume
     freedom: Float[Tensor, "x y z"]  # on its nodes: from 0 where depth maps fix it, to 1 away from them
     unexplained: float  # the mean freedom of what the cameras see of it
+    is_hull: bool = True  # whether the guess is too large, as a hull is, rather than a bridge between depths
 
 
 def _silhouettes(capture: Capture, stride: int) -> Float[Tensor, "views height width"]:
@@ -66,6 +68,20 @@ def _beyond_hull(points: Float[np.ndarray, "n 3"], like: Float[Tensor, "x y z"])
     return interpolate(coarse, like.shape, mode="trilinear", align_corners=True)[0, 0]
 
 
+def _is_one_sided(capture: Capture) -> bool:
+    centres = capture.cameras.centres
+    return bool(np.linalg.norm((centres / np.linalg.norm(centres, axis=1, keepdims=True)).mean(0)) > _ONE_SIDED)
+
+
+def _trusts_hull(capture: Capture, depth: DepthMaps) -> bool:
+    """From one side, the hull of found masks holds much more than the object. Only a plain one must make do with it."""
+    if capture.masks is None:
+        return False
+    outlined = np.count_nonzero(capture.masks[:, :: depth.stride, :: depth.stride] > 127)
+    is_textured = int((depth.planes[..., 0] > 0).sum()) > _TEXTURED * outlined
+    return not (capture.masks_found and is_textured and _is_one_sided(capture))
+
+
 def _filling(
     capture: Capture, behind: Float[Tensor, "x y z"], shell: Float[np.ndarray, "n 3"]
 ) -> Float[Tensor, "x y z"]:
@@ -74,9 +90,7 @@ def _filling(
     It bridges the gaps that plain or unseen parts leave in the depth maps. It stops at the convex hull of the `shell`,
     given in voxels, or the object's whole shadow would be solid.
     """
-    centres = capture.cameras.centres
-    one_sided = np.linalg.norm((centres / np.linalg.norm(centres, axis=1, keepdims=True)).mean(0)) > _ONE_SIDED
-    solidity = 2 * (behind - _LEAST_HIDDEN[int(one_sided)] * behind.max()).clamp(min=0)
+    solidity = 2 * (behind - _LEAST_HIDDEN[_is_one_sided(capture)] * behind.max()).clamp(min=0)
     beyond = _beyond_hull(shell, behind)
     return torch.where(beyond < 0, -solidity, (beyond / 100).clamp(max=0.1))
 
@@ -117,6 +131,7 @@ class _Fusion:
     def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps) -> None:
         self.capture, self.poses, self.planes = capture, poses, depth.planes
         self.strides = depth.stride, max(1, depth.stride // 2)
+        self.trusts_hull = _trusts_hull(capture, depth)
         self.silhouettes = _silhouettes(capture, self.strides[1]).to(depth.planes)
 
     def _votes(self, grid: _Grid) -> Float[Tensor, "5 x y z"]:
@@ -131,11 +146,11 @@ class _Fusion:
     ) -> tuple[Float[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"]]:
         """Values that are negative inside the object, where depth maps voted, and where they voted for a surface.
 
-        Without masks, what is unseen is filled as far as the `shell`: points just inside the seen surface.
+        Unless the hull is trusted, what is unseen is filled as far as the `shell`: points just inside the seen surface.
         """
         capture, (total, votes, hull, framed, hidden) = self.capture, self._votes(grid)
         limit = (_beyond_bounds(capture, grid, hull).maximum(hull) / _BAND).clamp(-1, 1)
-        if capture.masks is None:
+        if not self.trusts_hull:
             unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
             if shell is not None:
                 behind = hidden / framed.clamp(min=len(capture) / 2) * unseen
@@ -151,7 +166,7 @@ class _Fusion:
                 "that the masks are white on the object, and that the object has some texture."
             )
         solid = main_pieces(values.cpu().numpy())
-        if capture.masks is not None:
+        if self.trusts_hull:
             outlined = (guess - _SWELLING / _BAND).cpu().numpy()
             if (missing := missing_parts(capture, solid < 0, outlined < 0, grid.lower, grid.voxel)).any():
                 solid = main_pieces(np.where(missing, outlined, solid))
@@ -182,7 +197,7 @@ def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: in
     place = torch.from_numpy(grid.lower).to(depth.planes), torch.tensor(grid.voxel).to(depth.planes)
     surface, freedom = (torch.from_numpy(part).to(depth.planes) for part in (distances, _freedom(distances, voted)))
     volume = Volume(surface, *place)
-    return Lead(volume, freedom, _seen_mean(volume, freedom, capture.cameras))
+    return Lead(volume, freedom, _seen_mean(volume, freedom, capture.cameras), fusion.trusts_hull)
 
 
 def _freedom(distances: Float[np.ndarray, "x y z"], voted: Bool[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]:

@@ -13,6 +13,7 @@ from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
 from recon.stereo.cones import outline_gap
 from recon.stereo.depth import DepthMaps, estimate_depth
+from recon.stereo.overrule import overruled
 from recon.stereo.photos import GreyPhotos
 from recon.stereo.start import Lead, starting_surface
 from recon.training.model import NETWORK_NODES, Frame, Model, ModelSettings
@@ -47,6 +48,9 @@ def begin(
         outlined = capture if photos.outlines is None else replace(capture, masks=photos.outlines.masks)
         until = deadline - (1 - _STEREO_SHARE) * (deadline - time.monotonic()) if deadline < math.inf else deadline
         depth = _depth(outlined, photos, rig, settings, train, until if may_shape else deadline)
+        if photos.outlines is not None:
+            outlines = overruled(photos.outlines, rig.corrected(capture.cameras), depth, capture.support)
+            photos, outlined = replace(photos, weighed=outlines), replace(capture, masks=outlines.masks)
         lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3)
 
     def model_of(surface: Volume, frame: Frame) -> Model:
@@ -55,7 +59,7 @@ def begin(
 
     with torch.random.fork_rng(devices=[]):
         model = model_of(lead.surface, frame)
-        if may_shape and lead.unexplained > _EXPLAINED:
+        if may_shape and lead.is_hull and lead.unexplained > _EXPLAINED:
             log.info("Finding the shape of %.0f%% of the surface by rendering.", 100 * lead.unexplained)
             levels = GAP_LEVELS if lead.unexplained < _ONLY_GAPS else OPEN_LEVELS
             start, learned = find_shape(model, photos, lead, levels, replace(train, shaping_steps=steps), deadline)

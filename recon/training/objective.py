@@ -33,6 +33,7 @@ Statistics = dict[str, Float[Tensor, ""]]  # by TensorBoard tag
 _SHELL_STEPS = 24  # to bring the whole shell up to date
 _EIKONAL_RADIUS = 1.2
 _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
+_SHAPED_NOISINESS = 28
 # Correlations at which patches count not at all and in full: for the surface, and for the cameras.
 FOR_SURFACE, FOR_CAMERAS = (0.1, 0.25), (0.2, 0.3)
 _PAINTED = (0.2, 0.35)
@@ -131,9 +132,13 @@ class Objective:
         return MASK_LOSSES[self.settings.mask_loss](step.rendering, step.batch)
 
     def _curvature(self, step: Step) -> Float[Tensor, ""]:
-        """The worse the photos agree, the more of what the patches ask for is noise."""
-        noisiness = (self.patch_loss.doubt()[1] / _GOOD_MISMATCH).clamp(min=1) ** 6 if "patch" in self.losses else 1
-        return curvature_loss(step.probes.normals) * noisiness
+        """The worse the photos agree, the more of what they ask for is noise. On gloss they agree on false relief."""
+        loss = curvature_loss(step.probes.normals)
+        if self.model.frame.is_shaped:
+            return loss * _SHAPED_NOISINESS
+        if "patch" not in self.losses:
+            return loss
+        return loss * (self.patch_loss.doubt()[1] / _GOOD_MISMATCH).clamp(min=1) ** 6
 
     def _patch(self, step: Step) -> Float[Tensor, ""]:
         samples, batch, geometry = step.samples, step.batch, step.geometry.part(slice(len(step.samples.points)))

@@ -1,9 +1,10 @@
 """Drawing training pixels from the parts of the photos that the object covers."""
 
+import math
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
@@ -36,6 +37,10 @@ class Sightings(NamedTuple):
     points: Float[Tensor, "n 3"]
 
 
+def _grown(cells: Bool[Tensor, "views rows columns"], reach: int) -> Bool[Tensor, "views rows columns"]:
+    return max_pool2d(cells.float(), 2 * reach + 1, stride=1, padding=reach) > 0
+
+
 def _spread_inward(
     colours: Float[Tensor, "views rows columns 3"], known: Float[Tensor, "views rows columns"]
 ) -> Float[Tensor, "views rows columns 3"]:
@@ -61,13 +66,23 @@ class PixelPool:
         self.masks, self.certainty = (None if part is None else torch.from_numpy(part).to(device) for part in outlines)
         middles = (slice(None), slice(cell // 2, None, cell), slice(cell // 2, None, cell))
         covered = torch.ones(self.images[middles].shape[:3], dtype=torch.bool, device=device)
+        hits = covered
         if not settings.whole_photos:
             hit, _, _, lowest = start.trace(*self._rays(model.rig.given(), covered.nonzero()), 0)
-            covered = (hit.isfinite() | (lowest < start.voxel)).view(covered.shape)
+            hits = hit.isfinite().view(covered.shape)
+            covered = hits | (lowest < start.voxel).view(covered.shape)
+        self.overruled = None  # cells whose masks have no say
         if self.masks is not None:
-            covered |= self.masks[middles] > 127
+            outlined = self.masks[middles] > 127
+            # Where masks disagree, stereo and shaping have settled it. A mask far from the result would only fray it.
+            if self.certainty is not None and model.settings.start == "stereo" and not settings.whole_photos:
+                reach = math.ceil(start.spacing / (cell * model.rig.footprint))
+                far = (hits & ~_grown(outlined, reach)) | (outlined & ~_grown(covered, reach))
+                self.overruled = _grown(far, reach)
+                outlined &= ~self.overruled
+            covered = covered | outlined
         self.covered_pixels = int(covered.sum()) * cell**2
-        ringed = max_pool2d(covered.float(), 3, stride=1, padding=1)
+        ringed = _grown(covered, 1).float()
         self.backdrop = torch.full_like(self.images[middles], settings.use_white_bkgd, dtype=torch.float32)
         if settings.colour_loss != "neus" and (self.masks is None or self.certainty is not None):
             self.backdrop = _spread_inward(self.images[middles] / 255, 1 - ringed)
@@ -115,4 +130,7 @@ class PixelPool:
         certainty = (
             torch.full_like(draws[:, 0], masks is not None) if self.certainty is None else self.certainty[at] / 255
         )
+        if self.overruled is not None and masks is not None:
+            counts = ~self.overruled[tuple(cells.T)]
+            masks, certainty = masks * counts, certainty * counts
         return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, self.backdrop[tuple(cells.T)])

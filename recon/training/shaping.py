@@ -32,6 +32,7 @@ Weights = dict[str, Tensor]
 _PIXELS_A_VOXEL = 2  # at least, in a level's reduced photos
 _RELIABLE = 0.6  # the most of the surface that stereo leaves open where it can be relied on
 _SLACK = (0.5, 3)  # its error in its own voxels, where it fixes the surface and where it does not
+_NOISE = 0.4  # its relief of up to this many voxels may be smoothed away
 
 
 def _reduced(photos: GreyPhotos, capture: Capture, times: int) -> GreyPhotos:
@@ -76,7 +77,7 @@ def _field(lead: Lead, found: Volume, level: Level, frame: Frame) -> GridSdf:
     base = Volume(start.grid.new_zeros([int(size) for size in (start.extent / voxel).ceil() + 1]), start.lower, voxel)
     base.grid.copy_(_with_thin_parts(start, found, base))
     freedom = _sampled(Volume(lead.freedom, start.lower, start.voxel), base) * (voxel / start.voxel)
-    return GridSdf(start, base, freedom, _floor(lead, base, frame))
+    return GridSdf(start, base, freedom.clamp(min=level.least_freedom), _floor(lead, base, frame))
 
 
 def _with_thin_parts(start: Volume, found: Volume, like: Volume) -> Float[Tensor, "x y z"]:
@@ -104,6 +105,7 @@ def _shaped(
     rig, colours = Rig.of(small.capture.cameras), model.settings.rendering_network
     colours = colours if colours.kind in ("auto", "reflectance") else ColourSettings()
     settings = ModelSettings(
+        start="hull",  # so that outlines can still make the surface grow
         rendering_network=replace(colours, kind="reflectance", resolutions=level.planes),
         neus_renderer=RendererSettings(sampler="whole"),
     )
@@ -124,8 +126,8 @@ def find_shape(
 
     The levels take fewer steps if theirs would pass `deadline`, a `time.monotonic()`.
     """
-    least = 1 if lead.unexplained >= _RELIABLE else levels[0].least_freedom
-    lead = lead._replace(freedom=lead.freedom.clamp(min=least))
+    if lead.unexplained >= _RELIABLE:
+        lead = lead._replace(freedom=torch.ones_like(lead.freedom))
     start = found = lead.surface
     learned: Weights = {}
     for number, level in enumerate(levels):
@@ -136,11 +138,9 @@ def find_shape(
         )
         found = Volume(field.compose().detach(), field.base.lower, field.base.voxel)
     grid = _with_thin_parts(start, found, start)
-    # The start's own detail returns where stereo gave it, unless the surface has left it far behind.
-    kept = (
-        (least == 0)
-        * (1 - lead.freedom)
-        * (3 - (grid - start.grid).abs() * (start.spacing / found.spacing)).clamp(0, 1)
-    )
-    grid = grid.lerp(start.grid, kept).maximum(_floor(lead, start, model.frame))
+    # The start's own detail returns where stereo gave it, unless it gave only some and the surface has left.
+    moved, noise = grid - start.grid, _NOISE * (levels[-1].least_freedom > 0)
+    near = (3 - moved.abs() * (start.spacing / found.spacing)).maximum(1 - 10 * lead.freedom)
+    kept = (1 - lead.freedom) * near.clamp(0, 1)
+    grid = grid.lerp(start.grid + moved.clamp(-noise, noise), kept).maximum(_floor(lead, start, model.frame))
     return Volume(tidied(grid), start.lower, start.voxel), learned

@@ -3,9 +3,18 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
+from recon.experiment.settings import settings_from
+from recon.geometry.rig import Rig
 from recon.stereo.cones import outline_gap, signed_distance
-from recon.stereo.outlines import weigh_outlines
+from recon.stereo.depth import estimate_depth
+from recon.stereo.outlines import Outlines, weigh_outlines
+from recon.stereo.overrule import overruled
+from recon.stereo.photos import prepare_photos
+from recon.stereo.start import starting_surface
+from recon.training.begin import begin
+from recon.training.pixels import PixelPool
 
 
 def _offset(mask, pixels):
@@ -52,3 +61,46 @@ def test_what_every_mask_leaves_out_stays_out(block):
         mask[: int(pixels[:, 1].min())] = 0
     assert (masks != block.masks).any()
     assert not weigh_outlines(replace(block, masks=masks)).masks[(masks == 0) & (block.masks > 127)].any()
+
+
+def _holed(capture, views):
+    """Doubted masks, some of which leave out the same small place on the object's top."""
+    masks, top = capture.masks.copy(), capture.cameras.project(np.array([[0, 0, 0.2]]))[0][:, 0]
+    for view in views:
+        cv2.circle(masks[view], top[view].round().astype(int).tolist(), 7, 0, -1)
+    return Outlines(masks, np.full_like(masks, 255))
+
+
+def _depth(capture, outlines=None):
+    photos = prepare_photos(capture, torch.device("cpu"), outlines)
+    return estimate_depth(capture, photos, Rig.of(capture.cameras), False, torch.Generator().manual_seed(0))
+
+
+def test_depths_overrule_holes_in_some_masks_and_add_little_else(block):
+    holed = _holed(block, range(0, len(block), 3))
+    masks, certainty = overruled(holed, block.cameras, _depth(block), block.support)
+    lost = (block.masks > 127) & (holed.masks <= 127)
+    assert (masks[lost] == 255).mean() > 0.6 and not certainty[masks != holed.masks].any()
+    assert ((masks > 127) & (block.masks <= 127)).sum() < 0.02 * (block.masks > 127).sum()
+
+
+def test_training_does_not_dig_where_the_start_has_overruled_a_mask(block, photos):
+    settings = settings_from({"model.start_resolution": 64, "train.shaping_steps": 0})
+    model, holed = begin(block, photos, settings.model, settings.train), _holed(block, [2, 5])
+    pool = PixelPool(replace(photos, weighed=holed), model, settings.train)
+    batch = pool.draw(50_000, torch.Generator().manual_seed(0))
+    lost = ((block.masks > 127) & (holed.masks <= 127))[batch.views, *batch.pixels.long().T.flip(0)]
+    assert batch.certainty[lost].mean() < 0.1 and batch.certainty[~lost].mean() > 0.9
+
+
+def test_found_masks_from_one_side_do_not_make_their_whole_hull_solid(block, monkeypatch):
+    monkeypatch.setattr("recon.stereo.start._TEXTURED", 0.1)  # four small photos give few depths
+    directions = block.cameras.centres / np.linalg.norm(block.cameras.centres, axis=1, keepdims=True)
+    given = replace(block.select(np.argsort(-directions @ directions[0])[:4]), support=None)
+    depth, poses = _depth(given), Rig.of(given.cameras).given()
+
+    def volume(capture):
+        surface = starting_surface(capture, poses, depth, 48**3).surface
+        return float((surface.grid < 0).sum()) * surface.spacing**3
+
+    assert 0.1 * volume(given) < volume(replace(given, masks_found=True)) < 0.6 * volume(given)
