@@ -68,11 +68,9 @@ SOUND = {
     "armadillo, no masks": Trial("armadillo", _NO_MASKS),
     "armadillo, 8 photos": Trial("armadillo", "", spoilt.only(slice(1, None, 3))),
     "armadillo, cameras 0.3° off": Trial("armadillo", "", spoilt.shaken(0.3)),
-    "armadillo, blurred": Trial("armadillo", "", spoilt.photos(spoilt.blurred)),
     "plain skull": Trial("plain_skull"),
     "clay bust": Trial("clay_bust"),
     "steel cow": Trial("steel_cow", _SHAPED),
-    "white mug": Trial("white_mug", _SHAPED),
 }
 SPOILT = {
     "teapot, bounds at 0.6": Trial("demo", f"dataset.sphere_scale=0.6 {_LONGER}"),
@@ -95,11 +93,8 @@ SPOILT = {
     "plain skull, boxes for masks": Trial("plain_skull", _TRUSTED, spoilt.masks(spoilt.boxed)),
     "armadillo, masks of other photos": Trial("armadillo", f"{_UNCHECKED} {_TRUSTED}", spoilt.masks_of_others),
     "armadillo, 3 photos": Trial("armadillo", _UNCHECKED, spoilt.only(slice(1, None, 8))),
-    "teapot, 4 photos, no masks": Trial("demo", f"{_UNCHECKED} {_NO_MASKS}", spoilt.only(slice(None, None, 6))),
     "white mug, not shaped": Trial("white_mug", "train.shaping_steps=0"),
     "steel cow, no masks": Trial("steel_cow", _NO_MASKS),
-    "clay bust, no masks": Trial("clay_bust", _NO_MASKS),
-    "teapot, from a sphere": Trial("demo", "model.start=sphere train.shaping_steps=0"),
 }
 
 

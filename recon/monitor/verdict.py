@@ -29,8 +29,7 @@ class Verdict:
 
     @classmethod
     def of(cls, evidence: Evidence, effort: Effort) -> "Verdict":
-        capture = evidence.capture
-        faults = faults_of(evidence.measures, len(capture), capture.masks is not None)
+        faults = faults_of(evidence.measures, evidence.capture)
         is_rough = effort.is_cut_short or effort.steps < _FEWEST_STEPS
         if not faults and not is_rough:
             return cls("good")

@@ -12,6 +12,7 @@ from recon.training.model import Model
 
 _SLOW_RAYS, _CHUNK = 200, 256
 _BLOTCH = 3  # times the median error
+_CLIPPED = 250  # grey levels; an overexposed place has neither texture nor its own colour
 _NOISE = 1.0  # grey levels
 _LEAST_CONTRAST = 15.0  # grey levels; on an object of one colour, noise would pass for a misfit
 
@@ -46,5 +47,5 @@ def colour_fit(model: Model, capture: Capture, spots: Spots, confirmed: Bool[np.
         shown[own] *= np.median((seen[own] + 1) / (shown[own] + 1), axis=0)  # the photo's exposure
     errors, around = np.abs(shown - seen).mean(1), spots.surroundings()
     contrast = max(np.median(np.abs(seen - np.median(seen, axis=0)).mean(1)), _LEAST_CONTRAST)
-    is_off = np.median(errors[around], axis=1) > _BLOTCH * max(np.median(errors), _NOISE)
+    is_off = np.median((errors * (seen.max(1) < _CLIPPED))[around], axis=1) > _BLOTCH * max(np.median(errors), _NOISE)
     return float(np.median(errors) / contrast), float(np.mean(is_off & (confirmed[around].mean(1) < 0.5)))

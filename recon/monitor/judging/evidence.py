@@ -19,7 +19,7 @@ from recon.stereo.photos import GreyPhotos
 from recon.training.model import Model
 
 _TOUCH = 0.03  # of the bounds' radius
-_FEWEST_PAIRS = 150
+_FEWEST_PAIRS, _OFTEN = 150, 0.3  # where photos hardly match anywhere, chance makes breaks
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,7 @@ class Evidence:
         for first in range(1, len(self.capture)):
             crosses = (views < first) != (others < first)
             rows = crosses.any(1, keepdims=True) & ~crosses.all(1, keepdims=True)
-            if (across := matches[rows & crosses]).size >= _FEWEST_PAIRS:
-                best = min(best, ((across.mean() + 0.02) / (matches[rows & ~crosses].mean() + 0.02), first))
+            across, within = matches[rows & crosses], matches[rows & ~crosses]
+            if across.size >= _FEWEST_PAIRS and within.mean() > _OFTEN:
+                best = min(best, (across.mean() / within.mean(), first))
         return best

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from recon.capture.capture import Capture
 from recon.monitor.judging.evidence import Measures
 
 DOUBTFUL_PX, _FAILED_PX = 2, 6  # the mean error that a measure implies
@@ -20,11 +21,15 @@ class Fault(NamedTuple):
     is_fatal: bool = False
 
 
-def faults_of(measures: Measures, views: int, has_masks: bool) -> list[Fault]:
+def faults_of(measures: Measures, capture: Capture) -> list[Fault]:
     """The fatal ones first."""
     if not measures.across_px:
         return [Fault("No camera sees the mesh.", True)]
-    found = [*_of_shape(measures), *_of_extent(measures), *_of_support(measures, views, has_masks)]
+    found = [
+        *_of_shape(measures),
+        *_of_extent(measures, capture),
+        *_of_support(measures, len(capture), capture.masks is not None),
+    ]
     return sorted(found, key=lambda fault: not fault.is_fatal)
 
 
@@ -40,8 +45,9 @@ def _of_shape(measures: Measures) -> Iterator[Fault]:
             "contrast.",
             is_fatal,
         )
-    # A reflection also matches at another depth, but then the colours fit.
-    if measures.contradicted > _A_PART and measures.depth_miss_px >= DOUBTFUL_PX:
+    # A reflection also matches at another depth, but then less is confirmed, and the colours fit.
+    least = _A_PART if measures.confirmed < _WELL_CONFIRMED else _A_PART / 2
+    if measures.contradicted > least and measures.depth_miss_px >= DOUBTFUL_PX:
         yield Fault(
             f"The photos place {measures.contradicted:.0%} of the surface at another depth, about "
             f"{measures.depth_miss_px / measures.contradicted:.0f} pixel widths away.",
@@ -57,14 +63,16 @@ def _of_shape(measures: Measures) -> Iterator[Fault]:
         )
 
 
-def _of_extent(measures: Measures) -> Iterator[Fault]:
+def _of_extent(measures: Measures, capture: Capture) -> Iterator[Fault]:
     share, error = max(measures.left_out, measures.added), measures.outline_miss_px / 2
     if share > _A_PART or error >= DOUBTFUL_PX:
         text = f"The mesh leaves out {share:.0%} of what the masks show."
         if measures.added > measures.left_out:
             text = f"{share:.0%} of the mesh lies outside the masks."
         yield Fault(text, share > _MUCH or error >= _FAILED_PX)
-    if measures.cut > _A_PART or min(measures.at_bounds, measures.left_out) >= TOUCHING:
+    # A wall or a trunk runs into any bounds, so a touch alone is a fault only where they were made smaller.
+    is_narrowed = capture.settings is not None and capture.settings.sphere_scale < 1
+    if measures.cut > _A_PART or (measures.at_bounds >= TOUCHING and (is_narrowed or measures.left_out >= TOUCHING)):
         yield Fault(f"The bounds cut the mesh: {measures.at_bounds:.0%} of it lies on them.", measures.cut > _MUCH)
 
 
