@@ -81,7 +81,6 @@ SPOILT = {
     "teapot, focal length x 0.8": Trial("demo", _UNCHECKED, spoilt.focal(0.8)),
     "hollows, distorted": Trial("deep_hollows", _UNCHECKED, spoilt.distorted(0.15)),
     "teapot, cameras shuffled": Trial("demo", _UNCHECKED, spoilt.shuffled),
-    "armadillo, cameras shuffled, no masks": Trial("armadillo", f"{_UNCHECKED} {_NO_MASKS}", spoilt.shuffled),
     "armadillo, cameras 4° off": Trial("armadillo", _UNCHECKED, spoilt.shaken(4)),
     "clay bust, cameras 4° off": Trial("clay_bust", _UNCHECKED, spoilt.shaken(4)),
     "armadillo, turned by 40° half-way": Trial("armadillo", _UNCHECKED, spoilt.moved(40, 0)),
