@@ -109,7 +109,8 @@ def _effort(trainer: Trainer, plan: Plan) -> Effort:
     # Shaping takes no more steps than training.
     needed = _STEPS_FROM_A_SPHERE if model.settings.start == "sphere" else max(needed, settings.shaping_steps)
     is_short = trainer.step < needed and (settings.end_iter is not None or plan.deadline < math.inf)
-    return Effort(trainer.step, is_short, trainer.progress < 1, settings.shaping_steps >= TrainSettings().shaping_steps)
+    is_fully_shaped, is_hurried = settings.shaping_steps >= TrainSettings().shaping_steps, model.frame.is_hurried
+    return Effort(trainer.step, is_short or is_hurried, trainer.progress < 1, is_fully_shaped, is_hurried)
 
 
 def _leave_print(session: Session, mesh: trimesh.Trimesh, capture: Capture, plan: Plan) -> ExportReport | None:

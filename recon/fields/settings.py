@@ -60,8 +60,10 @@ class ColourSettings:
 
     def __post_init__(self) -> None:
         ranges = {"d_hidden": _WIDTH, "n_layers": (0, 16), "resolutions": (2, 4096), "multires_view": _OCTAVES}
-        ranges |= dict.fromkeys(("paint_grids", "shading_grids", "environment_grids"), (2, 256))
-        require_ranges(self, "model.rendering_network", **ranges)
+        grids = dict.fromkeys(("paint_grids", "shading_grids", "environment_grids"), (2, 256))
+        require_ranges(self, "model.rendering_network", **ranges, **grids)
+        if empty := next((key for key in grids if not getattr(self, key)), None):
+            raise InputError(f"model.rendering_network.{empty} is empty. Give at least one size.")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Effort(NamedTuple):
     is_short: bool  # --end_iter or --time_budget allowed fewer steps than the method needs
     is_cut_short: bool  # the time budget left under a quarter of them
     is_fully_shaped: bool
+    is_hurried: bool = False  # one of the two cut shaping short
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Verdict:
 
 
 def _few_steps(effort: Effort) -> Cause:
+    if effort.is_hurried:
+        return Cause(
+            "few_steps",
+            "There were too few steps to find the shape where stereo could not, and --is_continue does not make up "
+            "for that. Train anew, without --end_iter or --time_budget.",
+        )
     if effort.is_cut_short:
         return Cause(
             "few_steps",

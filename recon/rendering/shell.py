@@ -18,7 +18,8 @@ _PICKS = 2**18
 
 def _fit_nodes(shell: "Shell", state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """A stored shell has its own number of nodes."""
-    shell.nodes = shell.nodes.new_empty(state.get(f"{prefix}nodes", shell.nodes).shape)
+    if (stored := state.get(f"{prefix}nodes")) is not None:
+        shell.nodes = shell.nodes.new_empty(stored.shape)
 
 
 class Shell(nn.Module):

@@ -40,11 +40,14 @@ def weigh_outlines(capture: Capture) -> Outlines:
 def _weighed(capture: Capture) -> Outlines:
     assert capture.masks is not None
     masks = capture.masks
-    shifts = np.array(in_parallel(lambda view: edge_shift(capture.images[view], masks[view]), range(len(capture))))
+    frames = [(view, slice(height), slice(width)) for view, (width, height) in enumerate(capture.cameras.sizes)]
+    shifts = np.array(in_parallel(lambda frame: edge_shift(capture.images[frame], masks[frame]), frames))
     # One photo's edges can mislead, but not most photos' alike.
     if abs(shift := float(np.median(shifts))) >= 1:
         log.info("The masks are %.1f pixels too %s, and are corrected.", abs(shift), "small" if shift > 0 else "large")
-        masks = np.stack([_grown(mask, shift) for mask in masks])
+        masks = masks.copy()
+        for frame in frames:
+            masks[frame] = _grown(masks[frame], shift)
     views = capture.cameras.spread_views(MOST_VIEWS)
     cones = Cones(capture.cameras.select(views), masks[views])
     doubt = min(4 * max(cones.typical_gap() - _EXACT_GAP, 0), _MOST_DOUBT)

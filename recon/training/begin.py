@@ -9,6 +9,7 @@ import torch
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
+from recon.fields.reflectance import Reflectance
 from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
 from recon.stereo.cones import outline_gap
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 _EXPLAINED = 0.035  # stereo may leave this share of what the photos show to training alone
 _ONLY_GAPS = 0.12  # and this share to gaps; the mouth of a mug is more
 _FEWEST_STEPS = 100  # of a level of shaping; fewer would leave it half-way
+_ENOUGH = 0.5  # of its steps
 _STEREO_SHARE = 0.4  # of the time until the deadline, if shaping may follow
 _WIDER_GAP = 0.05  # pixels by which corrected cameras may fit the outlines worse
 
@@ -38,7 +40,8 @@ def begin(
     rig = Rig.of(capture.cameras).to(device)
     # A short trial is shaped no longer than it is trained, and a network's own sphere cannot be shaped.
     steps = min(train.shaping_steps, train.shaping_steps if train.end_iter is None else train.end_iter)
-    may_shape = steps >= _FEWEST_STEPS and capture.masks is not None and not settings.is_own_sphere
+    can_shape = train.shaping_steps > 0 and capture.masks is not None and not settings.is_own_sphere
+    may_shape = can_shape and steps >= _FEWEST_STEPS
     if settings.start == "sphere":
         nodes = NETWORK_NODES if settings.is_own_sphere else settings.start_resolution
         start = sphere(settings.sdf_network.bias, nodes).to(device)
@@ -58,18 +61,27 @@ def begin(
         return Model(settings, surface, rig, frame).to(device)
 
     with torch.random.fork_rng(devices=[]):
-        model = model_of(lead.surface, frame)
-        if may_shape and lead.is_hull and lead.unexplained > _EXPLAINED:
+        is_open = can_shape and lead.is_hull and lead.unexplained > _EXPLAINED
+        model = model_of(lead.surface, replace(frame, is_hurried=is_open))
+        if is_open and not may_shape:
+            log.info("With under %d steps, what stereo leaves open is not shaped.", _FEWEST_STEPS)
+        elif is_open:
             log.info("Finding the shape of %.0f%% of the surface by rendering.", 100 * lead.unexplained)
             levels = GAP_LEVELS if lead.unexplained < _ONLY_GAPS else OPEN_LEVELS
-            start, learned = find_shape(model, photos, lead, levels, replace(train, shaping_steps=steps), deadline)
-            model = model_of(start, replace(frame, is_shaped=levels is OPEN_LEVELS))
-            own = model.state_dict()
-            fitting = {name: value for name, value in learned.items() if name in own and own[name].shape == value.shape}
-            model.load_state_dict(fitting, strict=False)
+            shape = find_shape(model, photos, lead, levels, replace(train, shaping_steps=steps), deadline)
+            is_hurried = shape.share * steps < _ENOUGH * train.shaping_steps
+            model = model_of(shape.surface, replace(frame, is_shaped=levels is OPEN_LEVELS, is_hurried=is_hurried))
+            if isinstance(model.colours, Reflectance):
+                own = model.state_dict()
+                fitting = {name: value for name, value in shape.learned.items() if _fits(value, own.get(name))}
+                model.load_state_dict(fitting, strict=False)
     if settings.is_own_sphere and model.needs_shell:
         model.shell.copy(model.field.sdf)
     return model
+
+
+def _fits(value: torch.Tensor, place: torch.Tensor | None) -> bool:
+    return place is not None and place.shape == value.shape
 
 
 def _depth(

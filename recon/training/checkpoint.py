@@ -39,6 +39,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "to_world": frame.to_world.tolist(),
         "support": None if frame.support is None else frame.support.tolist(),
         "is_shaped": frame.is_shaped,
+        "is_hurried": frame.is_hurried,
         "footprint": model.rig.footprint,
         "sharpness": model.sharpness,
         # Copies, because a view would bring the optimiser's whole buffer with it.
@@ -81,7 +82,7 @@ def _model(stored: dict[str, Any]) -> Model:
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
         Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),
         Rig(weights["rig.unproject"], weights["rig.centres"], stored["footprint"]),
-        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, stored["is_shaped"]),
+        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, stored["is_shaped"], stored["is_hurried"]),
     )
     model.load_state_dict(weights)
     model.sharpness = stored["sharpness"]

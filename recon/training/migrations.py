@@ -30,7 +30,7 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         weights["shell.nodes"] = (weights["shell.volume.grid"].abs() < 1).flatten().nonzero()[:, 0]
         weights["field.sharpness"] = (10 * weights["variance"]).exp().clamp(max=1e6)
         _split_moments(stored["training"]["moments"], stored["weights"])
-    return stored | {"format_version": 2, "weights": weights, "is_shaped": False}
+    return stored | {"format_version": 2, "weights": weights, "is_shaped": False, "is_hurried": False}
 
 
 def _split_moments(moments: dict[str, torch.Tensor], weights: dict[str, torch.Tensor]) -> None:

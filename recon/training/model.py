@@ -61,12 +61,13 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class Frame:
-    """What a model keeps of its capture, whose fields the first three are."""
+    """What a model keeps of its capture, whose fields the first three are, and of how it began."""
 
     names: tuple[str, ...]
     to_world: Float[np.ndarray, "4 4"]
     support: Float[np.ndarray, " 4"] | None
     is_shaped: bool = False  # whether stereo left the shape open, so that rendering had to find it
+    is_hurried: bool = False  # whether a limit on steps or time cut that short, which no later training makes up for
 
 
 def _field(settings: ModelSettings, start: Volume) -> SdfField | DeepSdf | GridSdf:

@@ -11,7 +11,7 @@ class TrainSettings:
     end_iter: int | None = None  # steps; null follows rays_per_pixel
     rays_per_pixel: float = 0.8  # how many rays are drawn for each pixel that shows the object
     most_steps: int = 2000  # the most that rays_per_pixel leads to
-    shaping_steps: int = 700  # at each of three levels, where stereo leaves the shape open; at most end_iter
+    shaping_steps: int = 700  # for each grid of [shaping](method.md#shaping); at most end_iter; under 100 for none
     batch_size: int = 4096  # rays a step
     whole_photos: bool = False  # draw them from all pixels, and not only from those near the object
     seed: int = 0  # of the weights, the stereo search and the rays

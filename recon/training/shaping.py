@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,6 +34,12 @@ _PIXELS_A_VOXEL = 2  # at least, in a level's reduced photos
 _RELIABLE = 0.6  # the most of the surface that stereo leaves open where it can be relied on
 _SLACK = (0.5, 3)  # its error in its own voxels, where it fixes the surface and where it does not
 _NOISE = 0.4  # its relief of up to this many voxels may be smoothed away
+
+
+class Shape(NamedTuple):
+    surface: Volume
+    learned: Weights  # of its reflectance
+    share: float  # of the planned steps that there was time for
 
 
 def _reduced(photos: GreyPhotos, capture: Capture, times: int) -> GreyPhotos:
@@ -98,15 +105,15 @@ def _shaped(
     train: TrainSettings,
     learned: Weights,
     until: Schedule,
-) -> Weights:
-    """Trains `field`, from the appearance `learned` so far, and returns the new one."""
+) -> tuple[Weights, int]:
+    """Trains `field`, from the appearance `learned` so far. Returns the new one, and the number of steps."""
     capture = replace(photos.capture, cameras=model.rig.corrected(photos.capture.cameras))
     small = _reduced(photos, capture, max(1, int(field.base.spacing / model.rig.footprint / _PIXELS_A_VOXEL)))
     rig, colours = Rig.of(small.capture.cameras), model.settings.rendering_network
     colours = colours if colours.kind in ("auto", "reflectance") else ColourSettings()
     settings = ModelSettings(
         start="hull",  # so that outlines can still make the surface grow
-        rendering_network=replace(colours, kind="reflectance", resolutions=level.planes),
+        rendering_network=replace(colours, kind="reflectance", resolutions=level.planes, d_feature=None),
         neus_renderer=RendererSettings(sampler="whole"),
     )
     own = Model(settings, field.start, rig, model.frame, field).to(model.device)
@@ -116,13 +123,14 @@ def _shaped(
     trainer = Trainer(Hollowing(own, small, level.training(train, field.base.spacing / rig.footprint), level))
     while (progress := until.progress(trainer.step)) < 1:
         trainer.advance(progress)
-    return {name: value for name, value in own.state_dict().items() if name.startswith(("colours", "exposures"))}
+    learned = {name: value for name, value in own.state_dict().items() if name.startswith(("colours", "exposures"))}
+    return learned, trainer.step
 
 
 def find_shape(
     model: Model, photos: GreyPhotos, lead: Lead, levels: tuple[Level, ...], train: TrainSettings, deadline: float
-) -> tuple[Volume, Weights]:
-    """A better start than `lead`'s, on the same nodes, and the weights of its appearance.
+) -> Shape:
+    """A better start than `lead`'s, on the same nodes.
 
     The levels take fewer steps if theirs would pass `deadline`, a `time.monotonic()`.
     """
@@ -130,12 +138,13 @@ def find_shape(
         lead = lead._replace(freedom=torch.ones_like(lead.freedom))
     start = found = lead.surface
     learned: Weights = {}
+    share = 0.0
     for number, level in enumerate(levels):
         field, now = _field(lead, found, level, model.frame), time.monotonic()
         end = now + (deadline - now) / (len(levels) - number) if deadline < math.inf else deadline
-        learned = _shaped(
-            model, photos, field, level, train, learned, Schedule(train.shaping_steps * level.length, end)
-        )
+        planned = train.shaping_steps * level.length
+        learned, steps = _shaped(model, photos, field, level, train, learned, Schedule(planned, end))
+        share += steps / planned / len(levels)
         found = Volume(field.compose().detach(), field.base.lower, field.base.voxel)
     grid = _with_thin_parts(start, found, start)
     # The start's own detail returns where stereo gave it, unless it gave only some and the surface has left.
@@ -143,4 +152,4 @@ def find_shape(
     near = (3 - moved.abs() * (start.spacing / found.spacing)).maximum(1 - 10 * lead.freedom)
     kept = (1 - lead.freedom) * near.clamp(0, 1)
     grid = grid.lerp(start.grid + moved.clamp(-noise, noise), kept).maximum(_floor(lead, start, model.frame))
-    return Volume(tidied(grid), start.lower, start.voxel), learned
+    return Shape(Volume(tidied(grid), start.lower, start.voxel), learned, share)

@@ -52,6 +52,14 @@ def test_a_part_that_some_masks_miss_is_left_to_the_photos(block):
     assert (masks[others] != block.masks[others]).sum() < 0.06 * (block.masks[others] > 127).sum()
 
 
+def test_one_misplaced_mask_spoils_no_other(block):
+    moved = block.masks.copy()
+    moved[3] = np.roll(moved[3], 50, 1)
+    masks, certainty = weigh_outlines(replace(block, masks=moved))
+    assert np.delete(masks != block.masks, 3, 0).sum() < 0.01 * (block.masks > 127).sum()
+    assert (certainty[3][(moved[3] > 127) != (block.masks[3] > 127)] == 0).mean() > 0.85
+
+
 def test_what_every_mask_leaves_out_stays_out(block):
     """The object's top, above a plane."""
     steps = np.linspace(-1, 1, 400)

@@ -42,8 +42,15 @@ def test_a_plain_cup_is_opened_down_to_its_floor(cup):
         settings = settings_from({"model.start": "hull", "model.start_resolution": 56, "train.shaping_steps": steps})
         model = begin(capture, prepare_photos(capture, torch.device("cpu")), settings.model, settings.train)
         assert (model.world_distance(axis) > 0).tolist() == [steps > 0, steps > 0, False]
+        assert not model.frame.is_hurried
         errors.append(np.abs(model.world_distance(seen)).mean())
     assert errors[1] < min(1.5, errors[0] / 2)
+
+
+def test_shaping_that_a_deadline_cuts_short_is_remembered(cup):
+    sizes = {"model.sdf_network.d_out": 17, "model.rendering_network.d_feature": 16, "model.start_resolution": 32}
+    settings, photos = settings_from({"model.start": "hull"} | sizes), prepare_photos(cup[0], torch.device("cpu"))
+    assert begin(cup[0], photos, settings.model, settings.train, deadline=0).frame.is_hurried
 
 
 def test_stereo_tells_how_much_it_leaves_open(cup, block):
