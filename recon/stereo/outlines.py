@@ -52,7 +52,7 @@ def _weighed(capture: Capture) -> Outlines:
     cones = Cones(capture.cameras.select(views), masks[views])
     doubt = min(4 * max(cones.typical_gap() - _EXACT_GAP, 0), _MOST_DOUBT)
     disputes = disputes_of(capture, masks, cones, doubt)
-    if doubt < 0.25 and not disputes:
+    if doubt < 0.25 and not disputes and not capture.masks_found:
         return Outlines(masks, None)
     if disputes:
         names = some_of(capture.names[view] for view in disputes)

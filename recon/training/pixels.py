@@ -71,15 +71,15 @@ class PixelPool:
             hit, _, _, lowest = start.trace(*self._rays(model.rig.given(), covered.nonzero()), 0)
             hits = hit.isfinite().view(covered.shape)
             covered = hits | (lowest < start.voxel).view(covered.shape)
-        self.overruled = None  # cells whose masks have no say
+        self.overruled = None  # cells whose masks have no say, and those where only their holes have none
         if self.masks is not None:
             outlined = self.masks[middles] > 127
             # Where masks disagree, stereo and shaping have settled it. A mask far from the result would only fray it.
             if self.certainty is not None and model.settings.start == "stereo" and not settings.whole_photos:
                 reach = math.ceil(start.spacing / (cell * model.rig.footprint))
                 far = (hits & ~_grown(outlined, reach)) | (outlined & ~_grown(covered, reach))
-                self.overruled = _grown(far, reach)
-                outlined &= ~self.overruled
+                self.overruled = torch.stack([_grown(far, reach), ~_grown(~hits, reach)], 3)
+                outlined &= ~self.overruled[..., 0]
             covered = covered | outlined
         self.covered_pixels = int(covered.sum()) * cell**2
         ringed = _grown(covered, 1).float()
@@ -131,6 +131,7 @@ class PixelPool:
             torch.full_like(draws[:, 0], masks is not None) if self.certainty is None else self.certainty[at] / 255
         )
         if self.overruled is not None and masks is not None:
-            counts = ~self.overruled[tuple(cells.T)]
+            is_far, is_inside = self.overruled[tuple(cells.T)].T
+            counts = ~(is_far | (is_inside & (masks < 1)))
             masks, certainty = masks * counts, certainty * counts
         return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, self.backdrop[tuple(cells.T)])

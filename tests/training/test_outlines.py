@@ -71,11 +71,11 @@ def test_what_every_mask_leaves_out_stays_out(block):
     assert not weigh_outlines(replace(block, masks=masks)).masks[(masks == 0) & (block.masks > 127)].any()
 
 
-def _holed(capture, views):
+def _holed(capture, views, radius=7):
     """Doubted masks, some of which leave out the same small place on the object's top."""
     masks, top = capture.masks.copy(), capture.cameras.project(np.array([[0, 0, 0.2]]))[0][:, 0]
     for view in views:
-        cv2.circle(masks[view], top[view].round().astype(int).tolist(), 7, 0, -1)
+        cv2.circle(masks[view], top[view].round().astype(int).tolist(), radius, 0, -1)
     return Outlines(masks, np.full_like(masks, 255))
 
 
@@ -92,9 +92,10 @@ def test_depths_overrule_holes_in_some_masks_and_add_little_else(block):
     assert ((masks > 127) & (block.masks <= 127)).sum() < 0.02 * (block.masks > 127).sum()
 
 
-def test_training_does_not_dig_where_the_start_has_overruled_a_mask(block, photos):
+@pytest.mark.parametrize("radius", [1, 7])
+def test_training_does_not_dig_where_the_start_has_overruled_a_mask(radius, block, photos):
     settings = settings_from({"model.start_resolution": 64, "train.shaping_steps": 0})
-    model, holed = begin(block, photos, settings.model, settings.train), _holed(block, [2, 5])
+    model, holed = begin(block, photos, settings.model, settings.train), _holed(block, [2, 5, 7, 12], radius)
     pool = PixelPool(replace(photos, weighed=holed), model, settings.train)
     batch = pool.draw(50_000, torch.Generator().manual_seed(0))
     lost = ((block.masks > 127) & (holed.masks <= 127))[batch.views, *batch.pixels.long().T.flip(0)]
