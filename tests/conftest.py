@@ -1,5 +1,6 @@
 """One tiny scene, and one run on it, for every test of the whole job."""
 
+import logging
 import os
 import shutil
 from dataclasses import dataclass
@@ -34,6 +35,12 @@ class Outcome:
 def _keep_denormals():
     """A run flushes them for the whole thread, and hypothesis then refuses to draw floats."""
     torch.set_flush_denormal(False)
+
+
+@pytest.fixture(autouse=True)
+def _quiet_log():
+    """The command raises the log's level for the whole process."""
+    logging.getLogger("recon").setLevel(logging.NOTSET)
 
 
 @pytest.fixture(autouse=True)
