@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from recon.capture.finding.shots import depth_in
 from recon.capture.photos import in_parallel
 from recon.geometry.cameras import Cameras
 
@@ -15,8 +16,7 @@ _WIDEST_GAP = 8  # pixels; a wrong mask counts no more
 
 def signed_distance(inside: Bool[np.ndarray, "height width"]) -> Float[np.ndarray, "height width"]:
     """To the outline, in pixels, negative inside."""
-    outward, inward = (cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (~inside, inside))
-    return np.where(inside, 0.5 - inward, outward - 0.5).clip(-1e3, 1e3)
+    return -depth_in(inside).clip(-1e3, 1e3)
 
 
 def rim(mask: Mask, count: int, margin: int = 2) -> tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, "n 2"]]:
