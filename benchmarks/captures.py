@@ -21,11 +21,11 @@ from PIL import Image
 
 from benchmarks.formats import lay_sheet, views_of
 from benchmarks.runs import print_table, train
-from recon.capture.formats.choose import read_calibration
-from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import cameras_of
 from recon.geometry.lens import resizing
+from recon.loading.choose import read_calibration
+from recon.loading.load import load_capture
 from recon.metrics.evaluate import evaluate_mesh
 from recon.metrics.settings import EvaluationSettings
 from recon.scenes.catalogue import SCENES

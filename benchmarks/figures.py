@@ -15,8 +15,8 @@ import open3d
 import trimesh
 from PIL import Image
 
-from recon.capture.load import load_capture
 from recon.geometry.rig import Rig
+from recon.loading.load import load_capture
 
 _DOCS = Path(__file__).parents[1] / "docs"
 _CONFS = ("fast", "pet_peps", "quality")

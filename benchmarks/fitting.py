@@ -21,10 +21,10 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample, mse_loss
 
 from benchmarks.runs import print_table
+from recon.config.confs import find_conf, read_conf
+from recon.config.settings import settings_from
+from recon.devices.choice import use_threads
 from recon.encoding.peps import projections
-from recon.experiment.confs import find_conf, read_conf
-from recon.experiment.machine import use_threads
-from recon.experiment.settings import settings_from
 from recon.fitting.images import Images
 from recon.fitting.model import FittedModel
 from recon.fitting.run import read_signal
@@ -87,8 +87,10 @@ class GridSampleModel(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         features = []
-        for _, waves, channels in self.kept:
-            places = torch.sin(2 * torch.pi * (waves[0].turns * points + waves[0].phase)) if waves else points
+        for _, sinusoids, channels in self.kept:
+            places = (
+                torch.sin(2 * torch.pi * (sinusoids[0].turns * points + sinusoids[0].phase)) if sinusoids else points
+            )
             grid = self.grid if len(channels) == self.grid.shape[1] else self.grid[:, channels]
             features.append(grid_sample(grid, places[None, None], align_corners=True)[0, :, 0])
         return self.decoder(torch.cat(features).T)

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from recon.capture.formats import neus
-from recon.capture.markers import PAGE_MM, PIXELS_PER_MM, draw_marker_sheet
 from recon.capture.views import View, cameras_of
+from recon.placing.markers import PAGE_MM, PIXELS_PER_MM, draw_marker_sheet
 
 FORMATS = ("colmap_text", "colmap_binary", "transforms", "middlebury", "llff")
 

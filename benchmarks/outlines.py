@@ -17,9 +17,9 @@ import torch
 
 from benchmarks.captures import case_folder
 from benchmarks.runs import print_table
-from recon.capture.finding.shots import depth_in, overlap
-from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
+from recon.finding.shots import depth_in, overlap
+from recon.loading.load import load_capture
 
 _FINE = 4  # samples along each side of a pixel
 

@@ -18,8 +18,8 @@ from trimesh import transform_points
 from benchmarks.check_export import faults
 from benchmarks.runs import measure, print_table
 from recon.capture.capture import Capture
+from recon.config.settings import settings_from
 from recon.experiment.cases import Experiment
-from recon.experiment.settings import settings_from
 from recon.metrics.geometry import Geometry, read_geometry, sample
 from recon.metrics.queries import MeshQueries
 

@@ -19,7 +19,7 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.runs import Run, measure, print_table, train
 from recon.capture.cases import find_case
-from recon.capture.load import load_capture
+from recon.loading.load import load_capture
 from recon.metrics.evaluate import evaluate_mesh
 from recon.metrics.settings import EvaluationSettings
 from recon.scenes.catalogue import SCENES

@@ -20,10 +20,10 @@ from benchmarks.runs import print_table
 from benchmarks.spoilt import Case, Change
 from recon.capture.cases import find_case
 from recon.cli.main import main as recon
+from recon.config.settings import settings_from
 from recon.experiment.cases import Experiment
 from recon.experiment.folder import Folder
 from recon.experiment.matching import as_trained
-from recon.experiment.settings import settings_from
 from recon.metrics.evaluate import evaluate_mesh
 from recon.metrics.settings import EvaluationSettings
 from recon.monitor.judging.evidence import Evidence

@@ -12,7 +12,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from recon.experiment.settings import Settings
+from recon.config.settings import Settings
 
 PAGE = Path(__file__).with_name("settings.md")
 _HEAD = """# Settings

@@ -13,25 +13,25 @@ import trimesh
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from recon.capture import load
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case
 from recon.capture.settings import CaptureSettings
+from recon.config.confs import CONF_FLAGS, DEFAULT_CONF, find_conf, read_conf
+from recon.config.settings import Request, entries_of, overlaid, settings_from
+from recon.devices.choice import choose_device, use_threads
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
-from recon.experiment.confs import CONF_FLAGS, DEFAULT_CONF, find_conf, read_conf
 from recon.experiment.evaluate import evaluate
 from recon.experiment.export import export_run
-from recon.experiment.machine import choose_device, use_threads
-from recon.experiment.settings import Request, entries_of, overlaid, settings_from
 from recon.experiment.train import Start, train
-from recon.mesh.report import ExportReport
+from recon.exporting.report import ExportReport
+from recon.loading import load
+from recon.model.meshing import mesh_of
+from recon.model.model import Model
 from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
 from recon.monitor.heard import hearing
 from recon.monitor.verdict import Verdict
-from recon.training.meshing import mesh_of
-from recon.training.model import Model
 
 __all__ = [
     "Capture",

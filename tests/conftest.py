@@ -47,7 +47,7 @@ def _quiet_log():
 def _skip_finding(request, monkeypatch):
     """Finding the object takes seconds, so only the tests that are marked for it do."""
     if not request.node.get_closest_marker("finds_the_object"):
-        monkeypatch.setattr("recon.capture.load.find_outlines", lambda *_: (None, True))
+        monkeypatch.setattr("recon.loading.load.find_outlines", lambda *_: (None, True))
 
 
 @pytest.fixture(scope="session")

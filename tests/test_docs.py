@@ -9,8 +9,8 @@ import trimesh
 
 from benchmarks.tiny import CONF
 from docs.write_settings import sections
-from recon.experiment.confs import read_conf
-from recon.experiment.settings import Settings, entries_of
+from recon.config.confs import read_conf
+from recon.config.settings import Settings, entries_of
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -1,1 +1,1 @@
-"""Files on disk to one validated `Capture`."""
+"""Photos, video, masks and camera files, as people have them."""

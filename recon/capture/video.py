@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from recon.capture.footage import count_packets, decode
-from recon.capture.listing import check_count, check_spelling, entries, some_of
+from recon.capture.listing import check_count, entries, some_of
 from recon.capture.photos import evenly
 from recon.capture.remembered import fingerprint, is_current, mark_current
 from recon.errors import InputError
@@ -37,7 +37,6 @@ def warn_of_other_videos(case: Path, video: Path) -> None:
 
 def extract_frames(video: Path, count: int, cache: Path) -> list[Path]:
     """Writes the sharpest frame of each of `count` equal stretches to `cache`/frames, as a player shows it."""
-    check_spelling(video.absolute())
     folder, key = cache / "frames", fingerprint([video], count)
     if not is_current(folder, key):
         mark_current(folder, None)

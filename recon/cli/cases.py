@@ -12,13 +12,13 @@ from statistics import fmean
 from recon.cli.effects import check_effects
 from recon.cli.failures import FAILURES, explain
 from recon.cli.modes import Figures, Job, mode_function
+from recon.config.confs import DEFAULT_CONF, read_assignment
+from recon.config.settings import Request
+from recon.devices.choice import choose_device, use_threads, use_tinycudann
+from recon.devices.torchrun import Team
 from recon.errors import InputError
 from recon.experiment.cases import Experiment, case_name
 from recon.experiment.clock import Clock
-from recon.experiment.confs import DEFAULT_CONF, read_assignment
-from recon.experiment.machine import choose_device, use_threads, use_tinycudann
-from recon.experiment.settings import Request
-from recon.experiment.team import Team
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Collection
 
+from recon.config.settings import Request, entries_of, settings_from
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
-from recon.experiment.settings import Request, entries_of, settings_from
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 import configargparse
 
 from recon import __version__
-from recon.experiment.confs import (
+from recon.config.confs import (
     CONF_FLAGS,
     DEFAULT_CONF,
     DEVICES,

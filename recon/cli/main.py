@@ -61,7 +61,7 @@ def _lasting_imports() -> Iterator[None]:
 
 def _run(flags: Namespace, began: float, heard: list[str]) -> int:
     if flags.mode == "marker_sheet":
-        from recon.capture.markers import write_marker_sheet
+        from recon.placing.markers import write_marker_sheet
 
         names = (Path(f"marker_sheet{f'_{number}' * (number > 1)}.pdf") for number in count(1))
         path = flags.output.expanduser() if flags.output else next(name for name in names if not name.exists())

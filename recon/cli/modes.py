@@ -12,15 +12,15 @@ import trimesh
 
 from recon.capture.capture import Capture
 from recon.cli.flags import command_line
+from recon.config.confs import DEFAULT_CONF
 from recon.errors import InputError
 from recon.experiment import outputs
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
-from recon.experiment.confs import DEFAULT_CONF
 from recon.experiment.edits import replacing
 from recon.experiment.matching import as_trained
-from recon.training.checkpoint import Checkpoint
-from recon.training.pictures import compare
+from recon.model.checkpoint import Checkpoint
+from recon.model.pictures import compare
 
 log = logging.getLogger(__name__)
 

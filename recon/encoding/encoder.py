@@ -1,4 +1,4 @@
-"""Bands of tables, each filtered by attention, read at PEPS points and modulated by waves."""
+"""Bands of tables, each filtered by attention, read at PEPS points and modulated by sinusoids."""
 
 import torch
 from jaxtyping import Float

@@ -2,9 +2,9 @@
 
 from recon.encoding.peps import projections
 from recon.encoding.settings import EncoderSettings
-from recon.encoding.waves import cell_waves, octave
+from recon.encoding.sinusoids import cell_sinusoids, octave
 from recon.errors import InputError
-from recon.kernels.lookup_plan import INTERPOLATE, ONE, Function, Read, Table, Waves
+from recon.kernels.lookup_plan import INTERPOLATE, ONE, Function, Read, Sinusoids, Table
 
 Axes = tuple[int, int, int]
 
@@ -37,13 +37,17 @@ class Grid:
         return self.modulation(band, column % self.dimensions, column // self.dimensions)
 
     def modulation(self, band: int, axis: int, turn: int) -> Function:
-        waves = (*octave(2 * band), *octave(2 * band + 1))
-        return Function(axis, (waves[turn % len(waves)],)) if self.settings.modulation else ONE
+        sinusoids = (*octave(2 * band), *octave(2 * band + 1))
+        return Function(axis, (sinusoids[turn % len(sinusoids)],)) if self.settings.modulation else ONE
 
     def plain(self) -> list[Function]:
         """The outputs that read no table."""
-        waves: list[Waves] = [(wave,) for number in range(self.settings.multires) for wave in octave(number)]
-        return [Function(axis, own) for own in [()] * self.settings.position + waves for axis in range(self.dimensions)]
+        sinusoids: list[Sinusoids] = [
+            (sinusoid,) for number in range(self.settings.multires) for sinusoid in octave(number)
+        ]
+        return [
+            Function(axis, own) for own in [()] * self.settings.position + sinusoids for axis in range(self.dimensions)
+        ]
 
 
 class TriPlane(Grid):
@@ -76,15 +80,15 @@ class LocalPositional(Grid):
 
     def factor(self, band: int, axes: Axes, read: Read, lane: int, column: int) -> Function:
         if self.settings.modulation:
-            raise InputError("lpe multiplies its grid by waves of its own. Set the encoder's modulation to false.")
+            raise InputError("lpe multiplies its grid by sinusoids of its own. Set the encoder's modulation to false.")
         turn, axis = divmod(read.channel + lane, self.dimensions)
         number = turn // 2 % 4
-        wave = cell_waves(self.table(band).resolution[axis], 2**number / 2)[turn % 2]
-        return Function(axis, (*read.projection, wave)) if number else ONE
+        sinusoid = cell_sinusoids(self.table(band).resolution[axis], 2**number / 2)[turn % 2]
+        return Function(axis, (*read.projection, sinusoid)) if number else ONE
 
 
 class NeuralTexture(Grid):
-    """NTC: each corner of the last band's cell, the other bands interpolated, and waves of 2, 1 and 1/2 such cells."""
+    """NTC: each corner of the last band's cell, the other bands interpolated, and sinusoids 2, 1 and 1/2 cells long."""
 
     continuous = False
 
@@ -100,10 +104,10 @@ class NeuralTexture(Grid):
 
     def plain(self) -> list[Function]:
         return super().plain() + [
-            Function(axis, (wave,))
+            Function(axis, (sinusoid,))
             for periods in (0.5, 1, 2)
             for axis, resolution in enumerate(self.tables()[-1].resolution)
-            for wave in cell_waves(resolution, periods)
+            for sinusoid in cell_sinusoids(resolution, periods)
         ]
 
 
@@ -117,8 +121,8 @@ class Positional(Grid):
         if not (functions := super().plain()):
             raise InputError("pe without the position or any octave encodes nothing. Raise the encoder's multires.")
         return [
-            Function(functions[channel].axis, waves + functions[channel].waves)
-            for _, waves, channels in projections(len(functions), self.settings.levels(0), self.settings.pink_alpha)
+            Function(functions[channel].axis, sinusoids + functions[channel].sinusoids)
+            for _, sinusoids, channels in projections(len(functions), self.settings.levels(0), self.settings.pink_alpha)
             for channel in channels
         ]
 

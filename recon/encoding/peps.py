@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from recon.encoding.waves import octave
-from recon.kernels.lookup_plan import Read, Waves
+from recon.encoding.sinusoids import octave
+from recon.kernels.lookup_plan import Read, Sinusoids
 
 
 class Projection(NamedTuple):
     level: int
-    waves: Waves
+    sinusoids: Sinusoids
     channels: list[int]
 
 
@@ -31,9 +31,9 @@ def peps_blocks(kept: list[Projection], lanes: int, decay: float) -> list[list[R
     A channel stays in its own lane, and reads whose lanes differ share a block. That is the concatenation, permuted.
     """
     blocks: list[list[Read]] = []
-    for level, waves, channels in kept:
+    for level, sinusoids, channels in kept:
         for first in sorted({channel - channel % lanes for channel in channels}):
-            read = Read(waves, first, tuple(decay**level * (first + lane in channels) for lane in range(lanes)))
+            read = Read(sinusoids, first, tuple(decay**level * (first + lane in channels) for lane in range(lanes)))
             free = (block for block in blocks if not any(_overlap(read, other) for other in block))
             if (block := next(free, None)) is None:
                 blocks.append([read])

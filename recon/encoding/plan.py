@@ -53,7 +53,7 @@ def _blocks(kind: Grid, band: int, table: Table, lanes: int) -> Iterator[list[tu
     """For each block of a band's columns, its reads, each with the copy of the table that it goes to."""
     settings = kind.settings
     kept = projections(table.channels, settings.levels(band), settings.pink_alpha)
-    copies = {projection.waves: 0 if settings.peps_shared else index for index, projection in enumerate(kept)}
+    copies = {projection.sinusoids: 0 if settings.peps_shared else index for index, projection in enumerate(kept)}
     for corner in kind.corners(band):
         for block in peps_blocks(kept, lanes, settings.peps_decay):
             yield [(copies[read.projection], replace(read, corner=corner)) for read in block]

@@ -21,7 +21,7 @@ class EncoderSettings:
     pink_alpha: float = 1.0  # 0 is plain PEPS, 1 pink, 2 Brownian
     peps_decay: float = 0.5  # the gain of each PEPS level over the one before
     peps_shared: bool = True  # all of PEPS's points read one table; false gives each its own
-    modulation: bool = True  # band b is multiplied by the waves of octaves 2b and 2b + 1
+    modulation: bool = True  # band b is multiplied by the sinusoids of octaves 2b and 2b + 1
     sum_planes: bool = True  # add the three planes' features; false concatenates them
     position: bool = True  # give the decoder the position itself
     multires: int = 0  # octaves of the plain positional encoding given to the decoder

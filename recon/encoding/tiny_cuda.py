@@ -79,12 +79,12 @@ class _Program:
         slices = [entry[0] for entry in reads]
         self.slices = {key: slices.count(key) for key in slices}
         self.grids = [_grid(table, lanes) for table in plan.tables]
-        # Our own kernel works out the waves: each term's factors, then where each read is.
+        # Our own kernel works out the sinusoids: each term's factors, then where each read is.
         functions = [factor for term in plan.terms for factor in term.factors]
         functions += [Function(a, r.projection) for _, at, r in reads for a in plan.terms[at].axes[: plan.dimensions]]
         functions += [ONE] * (-len(functions) % lanes)
         starts = range(0, len(functions), lanes)
-        self.waves = LookupPlan((), tuple(Term(at, tuple(functions[at : at + lanes])) for at in starts))
+        self.sinusoids = LookupPlan((), tuple(Term(at, tuple(functions[at : at + lanes])) for at in starts))
         self.gains = torch.tensor([read.gains for *_, read in reads], dtype=torch.float32, device=device)
         self.owners = torch.tensor([at for _, at, _ in reads], device=device)
         self.blocks = torch.tensor([term.column // lanes for term in plan.terms], device=device)
@@ -92,10 +92,10 @@ class _Program:
 
     def __call__(self, tables: Sequence[Tensor], points: Float[Tensor, "n 3"], slopes: bool) -> Tensor:
         plan, lanes = self.plan, self.plan.lanes
-        values, derivatives = own.lookup(self.waves, [], points, slopes)
-        waves, split = torch.cat([values[None], derivatives]), len(plan.terms) * lanes
-        factors = waves[..., :split].unflatten(2, (-1, lanes))
-        places = waves[..., split : split + len(self.gains) * plan.dimensions].unflatten(2, (-1, plan.dimensions))
+        values, derivatives = own.lookup(self.sinusoids, [], points, slopes)
+        sinusoids, split = torch.cat([values[None], derivatives]), len(plan.terms) * lanes
+        factors = sinusoids[..., :split].unflatten(2, (-1, lanes))
+        places = sinusoids[..., split : split + len(self.gains) * plan.dimensions].unflatten(2, (-1, plan.dimensions))
         samples = [
             _sample(self.grids[i], tables[i][part, :, first : first + lanes], plan.tables[i].resolution[0], at, slopes)
             for (i, part, first), at in zip(self.slices, places.split(list(self.slices.values()), 2), strict=True)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recon.config.settings import Settings
 from recon.experiment.clock import Clock
-from recon.experiment.settings import Settings
 from recon.geometry.cameras import Cameras
 from recon.mesh.extract import extract_surface
+from recon.model.meshing import MeshSettings, mesh_of
+from recon.model.model import Model
+from recon.model.pictures import draw
 from recon.monitor.judging.colours import colour_rays
-from recon.training.meshing import MeshSettings, mesh_of
-from recon.training.model import Model
-from recon.training.pictures import draw
 
 SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
 

@@ -11,9 +11,9 @@ from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
 from recon.capture.remembered import FINDINGS_NAME
 from recon.capture.settings import FEWEST_PHOTOS
+from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder
-from recon.experiment.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.scenes.catalogue import SCENES
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ class Experiment:
     def load(self, cache: Path) -> Capture:
         if self.given is not None:
             return self.given
-        from recon.capture.load import load_capture
+        from recon.loading.load import load_capture
 
         source = self._files()
         capture = load_capture(source, self.settings.dataset, cache)

@@ -13,7 +13,7 @@ from recon.experiment.matching import trained_views
 from recon.experiment.outputs import write_json
 from recon.metrics.evaluate import evaluate_mesh, own_reference
 from recon.metrics.images import image_scores
-from recon.training.pictures import compare
+from recon.model.pictures import compare
 
 
 def evaluate(experiment: Experiment, device: torch.device | str = "cpu") -> dict[str, Any]:

@@ -8,14 +8,14 @@ import trimesh
 
 from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
+from recon.config.settings import settings_from
 from recon.experiment.cases import Experiment
 from recon.experiment.matching import as_trained
-from recon.experiment.settings import settings_from
+from recon.exporting.companions import write_report
+from recon.exporting.export import SCREEN_SUFFIXES, check_output, export
+from recon.exporting.report import ExportReport
 from recon.geometry.vectors import unit
-from recon.mesh.companions import write_report
-from recon.mesh.export import SCREEN_SUFFIXES, check_output, export
-from recon.mesh.report import ExportReport
-from recon.mesh.settings import ExportSettings
+from recon.printing.settings import ExportSettings
 
 
 def export_run(experiment: Experiment, output: Path) -> ExportReport:

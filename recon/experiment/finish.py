@@ -9,24 +9,24 @@ import trimesh
 
 from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
+from recon.config.settings import conf_text
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import PREVIEW_RESOLUTION, Session
-from recon.experiment.settings import conf_text
+from recon.exporting.export import export
+from recon.exporting.report import ExportReport
 from recon.files import copy_file, write_bytes
 from recon.mesh.clean import largest_piece, loose_share
-from recon.mesh.export import export
 from recon.mesh.ply import write_ply
-from recon.mesh.report import ExportReport
+from recon.model.meshing import MeshSettings, mesh_of
 from recon.monitor.advice import Agreement, advice
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Meshed
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.report import write_report
 from recon.monitor.verdict import Effort, Verdict
-from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.schedule import planned_steps
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from recon.config.settings import Settings, conf_text, differing
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
-from recon.experiment.settings import Settings, conf_text, differing
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals
 from recon.files import write_bytes
 from recon.fitting.run import RESULTS, check_places, fit

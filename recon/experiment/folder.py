@@ -15,12 +15,12 @@ import torch
 from filelock import FileLock, Timeout
 
 from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MARKER, adopt
+from recon.config.confs import read_conf
+from recon.config.settings import REMEMBERED_SECTIONS, Settings, entries_of
 from recon.errors import InputError
-from recon.experiment.confs import read_conf
-from recon.experiment.settings import REMEMBERED_SECTIONS, Settings, entries_of
 from recon.files import partial_files
-from recon.training.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
-from recon.training.migrations import recorded_choices
+from recon.model.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
+from recon.model.migrations import recorded_choices
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Folder:
 
     def has_makeshift_findings(self) -> bool:
         """Whether a new run should look for the object again."""
-        from recon.capture.findings import read_findings
+        from recon.finding.findings import read_findings
 
         findings = read_findings(self.root / FINDINGS_NAME)
         return findings is not None and not findings.is_final

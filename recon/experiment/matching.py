@@ -7,7 +7,7 @@ import numpy as np
 from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.rig import Rig
-from recon.training.model import Model
+from recon.model.model import Model
 
 _TOLERANCE = 1e-4  # relative
 

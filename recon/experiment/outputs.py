@@ -9,15 +9,15 @@ import numpy as np
 import trimesh
 
 from recon.capture.settings import MOST_PHOTOS
+from recon.config.settings import settings_from
 from recon.errors import InputError
 from recon.experiment.edits import replacing
 from recon.experiment.folder import Folder
-from recon.experiment.settings import settings_from
 from recon.files import atomic_path, write_bytes
 from recon.geometry.cameras import Cameras
+from recon.model.model import Model
+from recon.model.pictures import Comparison, draw, path_between, to_bytes
 from recon.monitor.images import encoded
-from recon.training.model import Model
-from recon.training.pictures import Comparison, draw, path_between, to_bytes
 
 _FRAMES, _FRAMES_A_SECOND = 60, 30
 

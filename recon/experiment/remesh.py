@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 import trimesh
 
+from recon.config.settings import settings_from
 from recon.experiment.cases import Experiment
 from recon.experiment.edits import is_as_written, note_written, replacing
 from recon.experiment.outputs import mesh_facts, write_json
-from recon.experiment.settings import settings_from
 from recon.files import copy_file
 from recon.mesh.ply import write_ply
-from recon.training.meshing import MeshSettings, mesh_of
+from recon.model.meshing import MeshSettings, mesh_of
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import write_validation
+from recon.model.checkpoint import Checkpoint
+from recon.model.meshing import MeshSettings, mesh_of
+from recon.model.pictures import Comparison, compare
 from recon.monitor.events import Event, Listener, Meshed, Validated
 from recon.stereo.photos import GreyPhotos
-from recon.training.checkpoint import Checkpoint
-from recon.training.meshing import MeshSettings, mesh_of
-from recon.training.pictures import Comparison, compare
 from recon.training.trainer import Trainer
 
 log = logging.getLogger(__name__)

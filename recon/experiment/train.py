@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from recon.capture.capture import Capture
+from recon.config.settings import Settings, conf_text, differing
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import Plan, plan_finish
@@ -20,15 +21,14 @@ from recon.experiment.finish import finish, leave_unfinished
 from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
-from recon.experiment.settings import Settings, conf_text, differing
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
 from recon.files import write_bytes
+from recon.model.checkpoint import Checkpoint
 from recon.monitor.board import Board
 from recon.monitor.events import Listener
 from recon.monitor.progress import Progress
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
-from recon.training.checkpoint import Checkpoint
 from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 

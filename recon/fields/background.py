@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import relu, softplus
 
-from recon.fields.mlp import Mlp, with_waves
+from recon.fields.mlp import Mlp, positional_encoding
 from recon.fields.settings import BackgroundSettings
 
 
@@ -23,6 +23,6 @@ class Background(nn.Module):
         self, points: Float[Tensor, "n 3"], directions: Float[Tensor, "n 3"]
     ) -> tuple[Float[Tensor, " n"], Float[Tensor, "n 3"]]:
         inverted = nn.functional.pad(points, (0, 1), value=1) / points.norm(dim=1, keepdim=True).clamp(min=1)
-        outputs = self.trunk(with_waves(inverted, range(self.settings.multires)))
-        view = with_waves(directions, range(self.settings.multires_view))
+        outputs = self.trunk(positional_encoding(inverted, range(self.settings.multires)))
+        view = positional_encoding(directions, range(self.settings.multires_view))
         return softplus(outputs[:, 0]), self.head(torch.cat([outputs[:, 1:], view], 1)).sigmoid()

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import relu
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.fields.mlp import Mlp, with_waves
+from recon.fields.mlp import Mlp, positional_encoding
 from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
 
@@ -83,7 +83,10 @@ class DeepColour(Appearance):
         directions: Float[Tensor, "n 3"],
         features: Float[Tensor, "n features"],
     ) -> Float[Tensor, "n 3"]:
-        optional = {"no_view_dir": with_waves(directions, range(self.settings.multires_view)), "no_normal": normals}
+        optional = {
+            "no_view_dir": positional_encoding(directions, range(self.settings.multires_view)),
+            "no_normal": normals,
+        }
         given = [values for mode, values in optional.items() if mode != self.settings.mode]
         colours = self.network(torch.cat([points, *given, features], 1))
         return colours.sigmoid() if self.settings.squeeze_out else colours

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.fields.mlp import Mlp, with_waves
+from recon.fields.mlp import Mlp, positional_encoding
 from recon.fields.sdf import Geometry
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
@@ -59,7 +59,7 @@ class DeepSdf(nn.Module):
         )
 
     def _base(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Float[Tensor, "n outputs"]:
-        inputs = with_waves(points * self.settings.scale, range(self.settings.multires), self._opened(0.5))
+        inputs = positional_encoding(points * self.settings.scale, range(self.settings.multires), self._opened(0.5))
         if self.encoder is not None:
             boxed = self.start.to_box(points)
             features, slopes = self.encoder(boxed.detach(), points.requires_grad, attend)
@@ -85,7 +85,7 @@ class DeepSdf(nn.Module):
             (gradient,) = torch.autograd.grad(distance.sum(), points, create_graph=training)
         first, more = self.settings.multires, self.settings.displacement_multires
         amount = self.displacement(
-            with_waves(points * self.settings.scale, range(first, first + more), self._opened(1))
+            positional_encoding(points * self.settings.scale, range(first, first + more), self._opened(1))
         )
         steepness = _BAND * self.sharpness
         inside = torch.sigmoid(steepness * distance)

@@ -8,16 +8,16 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 
-def with_waves(
+def positional_encoding(
     values: Float[Tensor, "n d"], octaves: range, opened: Float[Tensor, ""] | None = None
 ) -> Float[Tensor, "n columns"]:
     """The values, then sin and cos of 2^k times them. Octave k fades in as `opened` goes from k to k + 1."""
     powers = torch.arange(octaves.start, octaves.stop, device=values.device, dtype=values.dtype)
     angles = values[:, None] * 2 ** powers[:, None]
-    waves = torch.cat([angles.sin(), angles.cos()], 2)
+    sinusoids = torch.cat([angles.sin(), angles.cos()], 2)
     if opened is not None:
-        waves = waves * ((opened - powers).clamp(0, 1) * math.pi / 2).sin().square()[:, None]
-    return torch.cat([values, waves.flatten(1)], 1)
+        sinusoids = sinusoids * ((opened - powers).clamp(0, 1) * math.pi / 2).sin().square()[:, None]
+    return torch.cat([values, sinusoids.flatten(1)], 1)
 
 
 class Mlp(nn.Module):

@@ -16,7 +16,7 @@ from recon.encoding.settings import MOST_RESOLUTION
 from recon.errors import InputError
 from recon.fitting.settings import FitEncoderSettings, FitSettings
 from recon.kernels.mlp import Loss, MlpPlan, mlp, mlp_loss
-from recon.training.archive import read_archive, write_archive
+from recon.model.archive import read_archive, write_archive
 
 FORMAT_VERSION = 1
 _CHUNK = 8192  # points whose features still fit the processor's cache

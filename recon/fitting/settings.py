@@ -17,7 +17,7 @@ class FitEncoderSettings(EncoderSettings):
     heads: int = 1  # of attention
     peps_levels: tuple[int, ...] = (3,)  # each band's L, or one for all
     peps_decay: float = 1.0  # the gain of each PEPS level over the one before
-    modulation: bool = False  # band b is multiplied by the waves of octaves 2b and 2b + 1
+    modulation: bool = False  # band b is multiplied by the sinusoids of octaves 2b and 2b + 1
     position: bool = False  # give the decoder the position itself
 
 

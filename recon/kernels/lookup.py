@@ -1,6 +1,6 @@
 """One gather of features with their Jacobian, and its transposed scatter. `lookup_plan.lookup_twin` defines them.
 
-Points go in blocks. Waves and cells are worked out for a whole block with vectors across its points, and then each
+Points go in blocks. Sinusoids and cells are worked out for a whole block with vectors across its points, and then each
 point's table entries are blended with vectors across their channels.
 """
 
@@ -48,7 +48,7 @@ class _Scratch(NamedTuple):
 @numba.njit
 def _scratch(plan: PackedPlan, most_reads: int) -> _Scratch:
     return _Scratch(
-        np.empty((3 + len(plan.waves)) * _PAIR, float32),
+        np.empty((3 + len(plan.sinusoids)) * _PAIR, float32),
         np.empty(most_reads * _READ, np.int32),
         np.empty(most_reads * _READ, float32),
         np.empty(_PAIR * plan.factors.shape[1], float32),
@@ -89,10 +89,14 @@ def _fill_basis(plan: PackedPlan, points: ndarray, first: int, basis: ndarray) -
         for at in range(point, 3 * _PAIR, _PAIR):
             store(basis, at, clamp(load(basis, at, _ACROSS), -1, 1))
             store(basis, at + _BLOCK, splat(1, _ACROSS))
-        for wave in range(len(plan.waves)):
-            source, target, rate = plan.inputs[wave] * _PAIR + point, (3 + wave) * _PAIR + point, plan.waves[wave, 0]
+        for sinusoid in range(len(plan.sinusoids)):
+            source, target, rate = (
+                plan.inputs[sinusoid] * _PAIR + point,
+                (3 + sinusoid) * _PAIR + point,
+                plan.sinusoids[sinusoid, 0],
+            )
             turns = load(basis, source, _ACROSS) * rate
-            sine, cosine = _sine_cosine(turns - floor(turns) + plan.waves[wave, 1])
+            sine, cosine = _sine_cosine(turns - floor(turns) + plan.sinusoids[sinusoid, 1])
             store(basis, target, sine)
             store(basis, target + _BLOCK, cosine * load(basis, source + _BLOCK, _ACROSS) * (math.tau * rate))
 
@@ -313,7 +317,7 @@ def _scatter_thread(
 
 
 def _fits_a_thread(plan: LookupPlan) -> bool:
-    needs = (3 + len(plan.packed.waves)) * _GPU_PAIR, plan.most_reads * _GPU_READ, plan.lanes * _GPU_PAIR
+    needs = (3 + len(plan.packed.sinusoids)) * _GPU_PAIR, plan.most_reads * _GPU_READ, plan.lanes * _GPU_PAIR
     return all(need <= room for need, room in zip(needs, (_GPU_BASIS, _GPU_READS, _GPU_LANES), strict=True))
 
 

@@ -2,7 +2,7 @@
 
 Every encoder is linear in its tables. Its output is a sum of *terms*; a term is a block of channels, which is a sum of
 interpolated *reads* of one table, times one *function* a channel. A function is one coordinate of the point, in
-[-1, 1], passed through some *waves*. Functions also say where a table is read.
+[-1, 1], passed through some *sinusoids*. Functions also say where a table is read.
 """
 
 import itertools
@@ -21,22 +21,22 @@ PRIMES = (1, 2654435761, 805459861)  # of tiny-cuda-nn's hash
 INTERPOLATE = -1
 
 
-class Wave(NamedTuple):
+class Sinusoid(NamedTuple):
     """x -> sin(2 pi (turns x + phase))"""
 
     turns: float
     phase: float
 
 
-Waves = tuple[Wave, ...]  # applied first to last
+Sinusoids = tuple[Sinusoid, ...]  # applied first to last
 
 
 class Function(NamedTuple):
     axis: int
-    waves: Waves = ()
+    sinusoids: Sinusoids = ()
 
 
-ONE = Function(0, (Wave(0, 0.25),))
+ONE = Function(0, (Sinusoid(0, 0.25),))
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Read:
-    projection: Waves  # the table, which spans [-1, 1], is read where these take each coordinate
+    projection: Sinusoids  # the table, which spans [-1, 1], is read where these take each coordinate
     channel: int  # the first of the table's channels
     gains: tuple[float, ...]  # one a lane; zero drops the channel
     corner: int = INTERPOLATE  # or take one corner of the cell as it is: bit i is its side along axis i
@@ -80,10 +80,10 @@ class Term:
 
 
 class PackedPlan(NamedTuple):
-    """A plan as int64 and float32 arrays. Functions are rows of a *basis*: x, y, z, then one row for each wave."""
+    """A plan as int64 and float32 arrays. Functions are rows of a *basis*: x, y, z, then one row for each sinusoid."""
 
-    inputs: np.ndarray  # [waves] the earlier row that each wave is applied to
-    waves: np.ndarray  # [waves, 2] turns, phase
+    inputs: np.ndarray  # [sinusoids] the earlier row that each sinusoid is applied to
+    sinusoids: np.ndarray  # [sinusoids, 2] turns, phase
     tables: np.ndarray  # [tables, 6] nodes, channels, whether hashed, three resolutions (the last is 1 in 2D)
     terms: np.ndarray  # [terms, 9] table, part, column, first read, end of reads, pattern, three axes
     factors: np.ndarray  # [patterns, lanes] rows of the basis; terms with equal factors and axes share a pattern
@@ -134,7 +134,7 @@ class LookupPlan:
 
         def row(function: Function) -> int:
             if function not in rows:
-                row(Function(function.axis, function.waves[:-1]))
+                row(Function(function.axis, function.sinusoids[:-1]))
                 rows[function] = len(rows)
             return rows[function]
 
@@ -155,11 +155,11 @@ class LookupPlan:
             for t, end in zip(terms, ends, strict=True)
         ]
         starts = [i for i, t in enumerate(terms) if t.reads and (i == 0 or part_of(terms[i - 1]) != part_of(t))]
-        waves = list(rows)[3:]
+        sinusoids = list(rows)[3:]
         tables = [(table.nodes, table.channels, table.hashed, *(*table.resolution, 1)[:3]) for table in self.tables]
         return PackedPlan(
-            inputs=np.array([rows[Function(axis, chain[:-1])] for axis, chain in waves], np.int64),
-            waves=np.array([chain[-1] for _, chain in waves], np.float32).reshape(-1, 2),
+            inputs=np.array([rows[Function(axis, chain[:-1])] for axis, chain in sinusoids], np.int64),
+            sinusoids=np.array([chain[-1] for _, chain in sinusoids], np.float32).reshape(-1, 2),
             tables=np.array(tables, np.int64).reshape(-1, 6),
             terms=np.array(term_rows, np.int64),
             factors=np.array(factors, np.int64),
@@ -207,7 +207,7 @@ def lookup_twin(
     def evaluate(function: Function) -> Float[Tensor, "2 n"]:
         value = points[:, function.axis].clamp(-1, 1)
         slope = torch.ones_like(value)
-        for turns, phase in function.waves:
+        for turns, phase in function.sinusoids:
             angle = math.tau * (turns * value % 1 + phase)
             value, slope = angle.sin(), slope * math.tau * turns * angle.cos()
         return torch.stack([value, slope])

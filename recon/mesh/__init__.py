@@ -1,1 +1,1 @@
-"""From a field to a closed mesh, and from that mesh to files for printers and screens."""
+"""From a field to a closed mesh, and operations on meshes."""

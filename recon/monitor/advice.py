@@ -8,12 +8,12 @@ import numpy as np
 
 from recon.capture.settings import CaptureSettings
 from recon.metrics.images import psnr
+from recon.model.pictures import Comparison
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
 from recon.monitor.judging.causes import wider_bounds
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.judging.faults import TOUCHING
-from recon.training.pictures import Comparison
 
 _CORRELATION = "Statistics/patch_correlation"
 _LAST_POINTS = 5  # of its curve, averaged

@@ -13,10 +13,10 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import summary
 from trimesh import transform_points
 
-from recon.mesh.placement import upright_axes
 from recon.mesh.ply import vertex_colours
 from recon.monitor.events import Event, Measured, Meshed, Validated
 from recon.monitor.images import bands, panels
+from recon.printing.placement import upright_axes
 
 log = logging.getLogger(__name__)
 

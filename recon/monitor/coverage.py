@@ -10,9 +10,9 @@ from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.vectors import unit
 from recon.mesh.march import Faces
-from recon.mesh.placement import Placement, place
 from recon.mesh.ply import vertex_colours
 from recon.mesh.triangles import vertex_normals
+from recon.printing.placement import Placement, place
 
 _UNDERSIDE_SHARE = 0.03  # of the object's height
 

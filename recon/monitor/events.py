@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import trimesh
 
 from recon.capture.capture import Capture
-from recon.training.model import Model
-from recon.training.pictures import Comparison
+from recon.model.model import Model
+from recon.model.pictures import Comparison
 
 Curves = Mapping[int, Mapping[str, float]]  # by step, then by TensorBoard tag
 

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import UInt8
 
 from recon.encoding.encoder import Encoder
-from recon.training.pictures import Comparison, to_bytes
+from recon.model.pictures import Comparison, to_bytes
 
 Image = UInt8[np.ndarray, "height width 3"]  # RGB
 

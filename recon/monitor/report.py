@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from recon.exporting.report import ExportReport
 from recon.files import write_bytes
-from recon.mesh.report import ExportReport
-from recon.mesh.solid import NOTABLY_LOOSE
 from recon.mesh.view import frustums
+from recon.model.pictures import Comparison
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
 from recon.monitor.images import encoded, panels
-from recon.training.pictures import Comparison
+from recon.printing.solid import NOTABLY_LOOSE
 
 _CHARTS = {
     "Loss/loss": "Loss",

@@ -7,10 +7,10 @@ from torch.nn.functional import pad
 
 from recon.geometry.rig import Rays
 from recon.kernels.walk import FALLING
-from recon.rendering.opacity import composite, section_log_clarity
+from recon.rendering.occupancy import Distance
+from recon.rendering.opacity import composite, section_log_transmittance
 from recon.rendering.samples import Along, Samples
 from recon.rendering.settings import RendererSettings
-from recon.rendering.shell import Distance
 
 _FIRST_SHARPNESS = 64  # of the first round of sampling; each round doubles it
 
@@ -42,7 +42,9 @@ def _edges(distance: Distance, rays: Rays, settings: RendererSettings, shifts: F
         # With the steeper of two slopes, a dip between two samples is not missed.
         drops = -slopes.minimum(pad(slopes[:, :-1], (1, 0))).clamp(max=0) * lengths * (inside[:, 1:] | inside[:, :-1])
         middles, sharpness = (sdf[:, 1:] + sdf[:, :-1]) / 2, _FIRST_SHARPNESS * 2**turn
-        added = quantiles(edges, composite(section_log_clarity("neus", middles, drops, lengths, sharpness))[0], more)
+        added = quantiles(
+            edges, composite(section_log_transmittance("neus", middles, drops, lengths, sharpness))[0], more
+        )
         edges, order = torch.cat([edges, added], 1).sort(1)
         if turn < rounds - 1:
             sdf = torch.cat([sdf, distance(_points(rays, added).flatten(0, 1)).view(added.shape)], 1).gather(1, order)

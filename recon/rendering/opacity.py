@@ -10,16 +10,20 @@ from recon.rendering.samples import Along
 REACH = 5.0  # s * S beyond which the weights count as zero
 
 
-def log_clarity(entering: Float[Tensor, "*shape"], leaving: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
+def log_transmittance_between(
+    entering: Float[Tensor, "*shape"], leaving: Float[Tensor, "*shape"]
+) -> Float[Tensor, "*shape"]:
     """log(1 - alpha) of sections, given s * S at their ends: alpha = max(0, 1 - Psi(leaving) / Psi(entering))."""
     return (logsigmoid(leaving) - logsigmoid(entering)).clamp(max=0)
 
 
-def section_log_clarity(density: str, sdf: Along, drops: Along, lengths: Along, sharpness: Tensor | float) -> Along:
+def section_log_transmittance(
+    density: str, sdf: Along, drops: Along, lengths: Along, sharpness: Tensor | float
+) -> Along:
     """log(1 - alpha) of sections, from S at their middles and how much S `drops` across them."""
     logits, fall = sdf * sharpness, drops * sharpness
     if density == "neus":
-        return log_clarity(logits + fall / 2, logits - fall / 2)
+        return log_transmittance_between(logits + fall / 2, logits - fall / 2)
     if density == "hf_neus":
         # NeuS's density, s (Psi(S) - 1) dS/dt, taken as constant over the section.
         return -torch.sigmoid(-logits) * fall
@@ -29,8 +33,8 @@ def section_log_clarity(density: str, sdf: Along, drops: Along, lengths: Along, 
 
 
 def composite(
-    log_clear: Float[Tensor, "rays sections"],
+    log_transmittance: Float[Tensor, "rays sections"],
 ) -> tuple[Float[Tensor, "rays sections"], Float[Tensor, " rays"]]:
     """The weights alpha_i * prod_{j<i} (1 - alpha_j), and the log of what passes through every section."""
-    through = log_clear.cumsum(1)
-    return -log_clear.expm1() * (through - log_clear).exp(), through[:, -1]
+    through = log_transmittance.cumsum(1)
+    return -log_transmittance.expm1() * (through - log_transmittance).exp(), through[:, -1]

@@ -13,7 +13,7 @@ from recon.fields.sdf import Geometry
 from recon.fields.volume import Volume
 from recon.kernels.launch import Scalar
 from recon.kernels.walk import FALLING, PASSING, SOLID
-from recon.rendering.opacity import REACH, composite, log_clarity, section_log_clarity
+from recon.rendering.opacity import REACH, composite, log_transmittance_between, section_log_transmittance
 from recon.rendering.samples import Along, Samples
 from recon.rendering.settings import RendererSettings
 
@@ -28,7 +28,7 @@ class Scene(NamedTuple):
     colours: Appearance
     background: Background | None
     box: Volume  # the field's
-    shell: Volume
+    occupancy: Volume
     annealed: float = 1.0  # until this is 1, slopes lean towards entering, so that no section starts without a gradient
     shading: Scalar = 1.0  # the share of the colours' gradient that reaches the normals
 
@@ -37,16 +37,16 @@ class Rendering(NamedTuple):
     colour: Float[Tensor, "rays 3"]  # over the background, or else over black
     own_colour: Float[Tensor, "rays 3"]  # the object's, as if it were opaque
     weights: Along  # of the object's sections
-    log_clear: Float[Tensor, " rays"]  # log(1 - opacity), of the object and the background together
+    log_transmittance: Float[Tensor, " rays"]  # log(1 - opacity), of the object and the background together
     normals: Float[Tensor, "rays 3"]  # unit vectors, or zero where a ray has no weight
     enters: Bool[Tensor, " rays"]
 
     @property
     def opacity(self) -> Float[Tensor, " rays"]:
-        return -self.log_clear.expm1()
+        return -self.log_transmittance.expm1()
 
 
-def _following_clarity(samples: Samples, logits: Float[Tensor, " samples"]) -> Along:
+def _following_transmittance(samples: Samples, logits: Float[Tensor, " samples"]) -> Along:
     """log(1 - alpha) of sections that follow S: they meet half-way, and each run of them comes from far away."""
     # A far pass must not underflow, nor lose its gradient.
     logits, ends = samples.unpack(logits - (logits.detach() - _FAR / 2).clamp(min=0), _FAR), samples.ends
@@ -54,26 +54,30 @@ def _following_clarity(samples: Samples, logits: Float[Tensor, " samples"]) -> A
     beyond = torch.where((ends == FALLING) & pad(ends[:, 1:] > 0, (0, 1)), beyond, logits)
     entering = pad(torch.where(ends == FALLING, beyond, _FAR)[:, :-1], (1, 0), value=_FAR)
     leaving = torch.where(ends == SOLID, logits - REACH, torch.where(ends == PASSING, logits, beyond))
-    return log_clarity(entering, leaving)
+    return log_transmittance_between(entering, leaving)
 
 
-def _tiling_clarity(scene: Scene, samples: Samples, geometry: Geometry, lengths: Along) -> Along:
+def _tiling_transmittance(scene: Scene, samples: Samples, geometry: Geometry, lengths: Along) -> Along:
     """log(1 - alpha) of sections of known lengths, over which S follows its gradient."""
     slopes = samples.unpack((geometry.gradient * samples.rays.directions[samples.owners]).sum(1), 0)
     drops = ((1 - slopes) / 2).relu().lerp((-slopes).relu(), scene.annealed) * lengths
-    return section_log_clarity(scene.settings.density, samples.unpack(geometry.sdf, 0), drops, lengths, scene.sharpness)
+    return section_log_transmittance(
+        scene.settings.density, samples.unpack(geometry.sdf, 0), drops, lengths, scene.sharpness
+    )
 
 
 def _with_background(
-    background: Background, samples: Samples, edges: Along, log_clear: Along
+    background: Background, samples: Samples, edges: Along, log_transmittance: Along
 ) -> tuple[Along, Float[Tensor, " rays"], Float[Tensor, "rays 3"]]:
     """The object's weights, what passes everything, and the background's light. It has all beyond the unit sphere."""
-    (origins, directions), own = samples.rays, log_clear.shape[1]
+    (origins, directions), own = samples.rays, log_transmittance.shape[1]
     points = origins[:, None] + (edges[:, 1:, None] + edges[:, :-1, None]) / 2 * directions[:, None]
     outside = pad(points[:, :own].norm(dim=2) >= 1, (0, points.shape[1] - own), value=True)
     density, colours = background(points[outside], directions[:, None].expand_as(points)[outside])
-    log_clear = pad(log_clear, (0, points.shape[1] - own)).index_put((outside,), -density * edges.diff()[outside])
-    weights, through = composite(log_clear)
+    log_transmittance = pad(log_transmittance, (0, points.shape[1] - own)).index_put(
+        (outside,), -density * edges.diff()[outside]
+    )
+    weights, through = composite(log_transmittance)
     light = torch.zeros_like(origins).index_add(0, outside.nonzero()[:, 0], weights[outside][:, None] * colours)
     return (weights * ~outside)[:, :own], through, light
 
@@ -81,13 +85,15 @@ def _with_background(
 def render(scene: Scene, samples: Samples, geometry: Geometry, gains: Float[Tensor, "rays 3"]) -> Rendering:
     """`geometry` is the field at the samples' points, and `gains` are the exposures of the rays' photos."""
     if samples.edges is None:
-        log_clear = _following_clarity(samples, geometry.sdf * scene.sharpness)
+        log_transmittance = _following_transmittance(samples, geometry.sdf * scene.sharpness)
     else:
-        log_clear = _tiling_clarity(scene, samples, geometry, samples.edges.diff()[:, : samples.ends.shape[1]])
+        log_transmittance = _tiling_transmittance(
+            scene, samples, geometry, samples.edges.diff()[:, : samples.ends.shape[1]]
+        )
     if scene.background is None or samples.edges is None:
-        (weights, through), behind = composite(log_clear), gains.new_zeros(())
+        (weights, through), behind = composite(log_transmittance), gains.new_zeros(())
     else:
-        weights, through, behind = _with_background(scene.background, samples, samples.edges, log_clear)
+        weights, through, behind = _with_background(scene.background, samples, samples.edges, log_transmittance)
 
     normals, directions = normalize(geometry.gradient), samples.rays.directions
     normals = normals.detach().lerp(normals, scene.shading)
@@ -97,6 +103,6 @@ def render(scene: Scene, samples: Samples, geometry: Geometry, gains: Float[Tens
         [3, 6], 1
     )
     surface = Surface(points.detach(), normalize(normals, eps=1e-3), directions, values)
-    own = scene.colours.shade(surface, gains, scene.shell)
+    own = scene.colours.shade(surface, gains, scene.occupancy)
     colour = own * weights.sum(1, keepdim=True) + behind * gains
     return Rendering(colour, own, weights, through, surface.normals, samples.enters)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from recon.capture.finding.shots import depth_in
 from recon.capture.photos import in_parallel
+from recon.finding.shots import depth_in
 from recon.geometry.cameras import Cameras
 
 Mask = UInt8[np.ndarray, "height width"]

@@ -35,11 +35,11 @@ def _grown(cells: Cells, reach: int) -> Cells:
 class _Ballot:
     """The nodes that at most half of the masks leave out, and how many do. A photo's cells are about as wide."""
 
-    def __init__(self, capture: Capture, cones: Cones, voters: list[int], doubt: float) -> None:
+    def __init__(self, capture: Capture, cones: Cones, voters: list[int], tolerance: float) -> None:
         spacing, self.count, self.shape = 2 / _NODES, len(voters), cones.masks.shape[1:]
         self.cones, self.voters = cones, voters
         self.cell = max(1, round(spacing / capture.cameras.footprint))
-        self.slack, self.grid = 0.6 * self.cell + doubt, [-(-size // self.cell) for size in self.shape]
+        self.slack, self.grid = 0.6 * self.cell + tolerance, [-(-size // self.cell) for size in self.shape]
         nodes = (np.indices((_NODES,) * 3).reshape(3, -1).T + 0.5) * spacing - 1
         nodes = nodes[np.linalg.norm(nodes, axis=1) < 1]
         if capture.support is not None:
@@ -92,12 +92,12 @@ class _Ballot:
 
 
 def disputes_of(
-    capture: Capture, masks: UInt8[np.ndarray, "views height width"], cones: Cones, doubt: float
+    capture: Capture, masks: UInt8[np.ndarray, "views height width"], cones: Cones, tolerance: float
 ) -> dict[int, Dispute]:
-    """By view. `cones` are those of some of the `masks`, whose outlines may be `doubt` pixels off."""
-    ballot, cameras = _Ballot(capture, cones, list(range(len(cones.masks))), doubt), capture.cameras
+    """By view. `cones` are those of some of the `masks`, whose outlines may be `tolerance` pixels off."""
+    ballot, cameras = _Ballot(capture, cones, list(range(len(cones.masks))), tolerance), capture.cameras
     while (rogue := ballot.rogue()) is not None:
-        ballot = _Ballot(capture, cones, [view for view in ballot.voters if view != rogue], doubt)
+        ballot = _Ballot(capture, cones, [view for view in ballot.voters if view != rogue], tolerance)
     restored = ballot.restored()
     likely = ballot.against <= (np.median(ballot.against[restored]) if restored.any() else 0)
 

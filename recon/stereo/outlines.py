@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _MOST_SHIFT, _PROFILES = 10, 500  # pixels to either side of an outline; how many lines across it are read
 _CLEAR_EDGE = 1.6  # times as steep as at the outline itself, and as is usual near it
 _GUESSED = 0.1  # how far an outline may be off among ignored pixels, as a share of the object's size
-_EXACT_GAP, _MOST_DOUBT = 0.2, 8.0  # pixels; rounding alone leaves the first between exact masks
+_EXACT_GAP, _MOST_TOLERANCE = 0.2, 8.0  # pixels; rounding alone leaves the first between exact masks
 
 
 class Outlines(NamedTuple):
@@ -50,9 +50,9 @@ def _weighed(capture: Capture) -> Outlines:
             masks[frame] = _grown(masks[frame], shift)
     views = capture.cameras.spread_views(MOST_VIEWS)
     cones = Cones(capture.cameras.select(views), masks[views])
-    doubt = min(4 * max(cones.typical_gap() - _EXACT_GAP, 0), _MOST_DOUBT)
-    disputes = disputes_of(capture, masks, cones, doubt)
-    if doubt < 0.25 and not disputes and not capture.masks_found:
+    tolerance = min(4 * max(cones.typical_gap() - _EXACT_GAP, 0), _MOST_TOLERANCE)
+    disputes = disputes_of(capture, masks, cones, tolerance)
+    if tolerance < 0.25 and not disputes and not capture.masks_found:
         return Outlines(masks, None)
     if disputes:
         names = some_of(capture.names[view] for view in disputes)
@@ -60,8 +60,8 @@ def _weighed(capture: Capture) -> Outlines:
     masks, certainty = masks.copy(), np.full_like(masks, 255)
 
     def weigh(view: int) -> None:
-        if doubt >= 0.25:
-            certainty[view] = (np.abs(signed_distance(masks[view] > 127)) / (2 * doubt)).clip(0, 1) * 255
+        if tolerance >= 0.25:
+            certainty[view] = (np.abs(signed_distance(masks[view] > 127)) / (2 * tolerance)).clip(0, 1) * 255
         if view in disputes:
             missed, extra = disputes[view]
             masks[view, missed], certainty[view, missed | extra] = 255, 0

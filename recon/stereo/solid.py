@@ -50,13 +50,13 @@ def main_pieces(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"
 def redistance(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]:
     """The signed distance, in voxels, to the zero level of `values`."""
     inside = values < 0
-    shell = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
-    nodes = np.nonzero(shell)
+    boundary = ndimage.binary_dilation(inside) & ~ndimage.binary_erosion(inside)
+    nodes = np.nonzero(boundary)
     slopes = np.stack([np.gradient(values, axis=axis)[nodes] for axis in range(3)])
     steepness = np.maximum(np.linalg.norm(slopes, axis=0), 1e-6)
     feet = np.zeros((3, *values.shape), np.float32)
-    feet[:, shell] = nodes - np.clip(values[nodes] / steepness, -1, 1) * slopes / steepness
-    nearest = ndimage.distance_transform_edt(~shell, return_distances=False, return_indices=True)
+    feet[:, boundary] = nodes - np.clip(values[nodes] / steepness, -1, 1) * slopes / steepness
+    nearest = ndimage.distance_transform_edt(~boundary, return_distances=False, return_indices=True)
     flat = np.ravel_multi_index(tuple(nearest), values.shape)
     places: tuple[np.ndarray, ...] = np.indices(values.shape, np.float32, sparse=True)
     distances = np.sqrt(sum(np.square(foot.take(flat) - place) for foot, place in zip(feet, places, strict=True)))

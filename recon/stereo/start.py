@@ -83,15 +83,15 @@ def _trusts_hull(capture: Capture, depth: DepthMaps) -> bool:
 
 
 def _filling(
-    capture: Capture, behind: Float[Tensor, "x y z"], shell: Float[np.ndarray, "n 3"]
+    capture: Capture, behind: Float[Tensor, "x y z"], seen_points: Float[np.ndarray, "n 3"]
 ) -> Float[Tensor, "x y z"]:
     """A guess, negative for solid, from the share of photos that have each node `behind` the surface.
 
-    It bridges the gaps that plain or unseen parts leave in the depth maps. It stops at the convex hull of the `shell`,
-    given in voxels, or the object's whole shadow would be solid.
+    It bridges the gaps that plain or unseen parts leave in the depth maps. It stops at the convex hull of the
+    `seen_points`, given in voxels, or the object's whole shadow would be solid.
     """
     solidity = 2 * (behind - _LEAST_HIDDEN[_is_one_sided(capture)] * behind.max()).clamp(min=0)
-    beyond = _beyond_hull(shell, behind)
+    beyond = _beyond_hull(seen_points, behind)
     return torch.where(beyond < 0, -solidity, (beyond / 100).clamp(max=0.1))
 
 
@@ -142,19 +142,19 @@ class _Fusion:
         return fuse(evidence, grid.shape, self.strides, _BAND)
 
     def solid(
-        self, grid: _Grid, shell: Float[np.ndarray, "n 3"] | None = None
+        self, grid: _Grid, seen_points: Float[np.ndarray, "n 3"] | None = None
     ) -> tuple[Float[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"], Bool[np.ndarray, "x y z"]]:
         """Values that are negative inside the object, where depth maps voted, and where they voted for a surface.
 
-        Unless the hull is trusted, what is unseen is filled as far as the `shell`: points just inside the seen surface.
+        Unless the hull is trusted, what is unseen is filled as far as the `seen_points`, just inside the surface.
         """
         capture, (total, votes, hull, framed, hidden) = self.capture, self._votes(grid)
         limit = (_beyond_bounds(capture, grid, hull).maximum(hull) / _BAND).clamp(-1, 1)
         if not self.trusts_hull:
             unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
-            if shell is not None:
+            if seen_points is not None:
                 behind = hidden / framed.clamp(min=len(capture) / 2) * unseen
-                leaning = _filling(capture, behind, (shell - grid.lower) / grid.voxel) * unseen
+                leaning = _filling(capture, behind, (seen_points - grid.lower) / grid.voxel) * unseen
             guess, trust = torch.where(framed < 2, 1.0, leaning.sign()), torch.where(framed < 2, 1.0, leaning.abs())
         else:
             fewest = max(2, capture.cameras.stand_back(np.zeros(3)).sum() / 4)
@@ -178,7 +178,7 @@ class _Fusion:
 
 
 def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"]]:
-    """From a coarse pass over the bounds: a grid of about `nodes` that just holds the object, and its shell."""
+    """From a coarse pass over the bounds: a grid of about `nodes` that just holds the object, and its seen points."""
     lower, upper = np.full(3, -1.05), np.full(3, 1.05)
     values, seen, _ = fusion.solid(coarse := _Grid.over(lower, upper, _SURVEY_NODES))
     solid = coarse.points(values < 0)
@@ -191,8 +191,8 @@ def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"
 @out_of_memory_advice("model.start_resolution")
 def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Lead:
     fusion = _Fusion(capture, poses, depth)
-    grid, shell = _survey(fusion, nodes)
-    values, _, voted = fusion.solid(grid, shell)
+    grid, seen_points = _survey(fusion, nodes)
+    values, _, voted = fusion.solid(grid, seen_points)
     distances = redistance(values)
     place = torch.from_numpy(grid.lower).to(depth.planes), torch.tensor(grid.voxel).to(depth.planes)
     surface, freedom = (torch.from_numpy(part).to(depth.planes) for part in (distances, _freedom(distances, voted)))

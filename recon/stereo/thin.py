@@ -16,13 +16,13 @@ Nodes = Bool[np.ndarray, "x y z"]
 def missing_parts(capture: Capture, solid: Nodes, hull: Nodes, lower: Float[np.ndarray, " 3"], voxel: float) -> Nodes:
     """The nodes of the masks' hull that several photos show clear of the solid, so that nothing else explains them."""
     spare, cameras = hull & ~solid, capture.cameras
-    shell, points = (lower + voxel * np.argwhere(own) for own in (solid & ~ndimage.binary_erosion(solid), spare))
+    boundary, points = (lower + voxel * np.argwhere(own) for own in (solid & ~ndimage.binary_erosion(solid), spare))
     claims = np.zeros(len(points), int)
     for view in cameras.spread_views(_VIEWS):
-        nearest = np.linalg.norm(shell[::16] - cameras.centres[view], axis=1).min(initial=np.inf)
+        nearest = np.linalg.norm(boundary[::16] - cameras.centres[view], axis=1).min(initial=np.inf)
         cell = max(1, int(np.ceil(voxel * cameras.intrinsics[view, 0, 0] / max(nearest, voxel))))
         covered = np.zeros(cameras.sizes[view, ::-1] // cell + 1, bool)
-        (rows, columns), seen = cells_at(cameras, view, shell, cell)
+        (rows, columns), seen = cells_at(cameras, view, boundary, cell)
         covered[rows[seen], columns[seen]] = True
         (rows, columns), seen = cells_at(cameras, view, points)
         seen &= ~ndimage.maximum_filter(covered, 2 * _SLACK + 1)[rows // cell, columns // cell]

@@ -12,12 +12,12 @@ from recon.errors import InputError
 from recon.fields.reflectance import Reflectance
 from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
+from recon.model.model import NETWORK_NODES, Frame, Model, ModelSettings
 from recon.stereo.cones import outline_gap
 from recon.stereo.depth import DepthMaps, estimate_depth
 from recon.stereo.overrule import overruled
 from recon.stereo.photos import GreyPhotos
 from recon.stereo.start import Lead, starting_surface
-from recon.training.model import NETWORK_NODES, Frame, Model, ModelSettings
 from recon.training.settings import TrainSettings
 from recon.training.shaping import find_shape
 from recon.training.shaping_levels import GAP_LEVELS, OPEN_LEVELS
@@ -75,8 +75,8 @@ def begin(
                 own = model.state_dict()
                 fitting = {name: value for name, value in shape.learned.items() if _fits(value, own.get(name))}
                 model.load_state_dict(fitting, strict=False)
-    if settings.is_own_sphere and model.needs_shell:
-        model.shell.copy(model.field.sdf)
+    if settings.is_own_sphere and model.needs_occupancy:
+        model.occupancy.copy(model.field.sdf)
     return model
 
 

@@ -11,8 +11,8 @@ from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
 from recon.kernels.gpu.graphs import Dial
 from recon.kernels.patches import Comparison, Patches, correlate
+from recon.model.levels import Levels
 from recon.stereo.photos import GreyPhotos, patch_offsets
-from recon.training.levels import Levels
 from recon.training.settings import TrainSettings
 
 _PIXELS = 24
@@ -52,13 +52,13 @@ class PatchLoss:
         """Early patches are coarser, and so pull from further."""
         self.level.set(self.photos.stereo_level * max(0, 1 - progress / _COARSE_END))
 
-    def doubt(self) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
+    def mismatch(self) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
         """How many full-size pixels a typical patch's pixel spans, and how far its correlation falls short of 1."""
         shares = self.levels.shares(count := self.photos.stereo_level + 1)
         return shares @ 2.0 ** torch.arange(count, device=shares.device), 1 - shares @ self.levels.correlations[:count]
 
     @torch.no_grad()
-    def _sources(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
+    def _sources(self, occupancy: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
         """A random run of each view's neighbours, and how squarely it and they see the point: 0 where it is hidden."""
         views, points, normals = hits.views, hits.points, normalize(hits.gradient)
         pool = self.photos.neighbours.shape[1]
@@ -68,14 +68,14 @@ class PatchLoss:
         cameras = torch.cat([views[:, None], self.photos.neighbours[views[:, None], slots]], 1)
         towards = normalize(poses.centres[cameras] - points[:, None], dim=2)
         facing = ((towards * normals[:, None]).sum(2) - _LEAST_FACING).clamp(min=0)
-        lifted = (points + normals * shell.voxel).repeat_interleave(count, 0)
-        clear = shell.trace(lifted, towards[:, 1:].flatten(0, 1), 0)[0].isinf().view(slots.shape)
+        lifted = (points + normals * occupancy.voxel).repeat_interleave(count, 0)
+        clear = occupancy.trace(lifted, towards[:, 1:].flatten(0, 1), 0)[0].isinf().view(slots.shape)
         weights = facing[:, :1] * facing[:, 1:] * (clear & hits.real[:, None])
         return torch.where(weights > 0, slots, -1), weights
 
-    def __call__(self, shell: Volume, poses: Poses, hits: Hits) -> tuple[Float[Tensor, " n"], Tensor]:
+    def __call__(self, occupancy: Volume, poses: Poses, hits: Hits) -> tuple[Float[Tensor, " n"], Tensor]:
         """Each hit's cost, and the mean correlation."""
-        slots, weights = self._sources(shell, poses, hits)
+        slots, weights = self._sources(occupancy, poses, hits)
         draws = torch.rand(len(slots), generator=self.generator, device=slots.device)
         earned = (draws[:, None] > self.levels.shares(self.photos.stereo_level + 1).cumsum(0)[:-1]).sum(1)
         levels = earned.maximum((self.level.value + draws).long()).clamp(max=self.photos.stereo_level)

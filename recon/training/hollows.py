@@ -7,15 +7,15 @@ from torch.nn.functional import max_pool3d, normalize
 
 from recon.fields.grid_sdf import GridSdf
 from recon.fields.volume import Volume
+from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
 from recon.stereo.solid import tidied
-from recon.training.model import Model
 from recon.training.objective import Objective, Step
 from recon.training.priors import saturating
 from recon.training.settings import TrainSettings
 from recon.training.shaping_levels import Level
 
-_TIDY_STEPS, _SHELL_STEPS = 50, 10
+_TIDY_STEPS, _OCCUPANCY_STEPS = 50, 10
 _THICKEST_WALL = 0.25  # of the object's size
 _WALL_KNEE = 0.1  # radians
 _REST_WEIGHT = 0.003
@@ -25,7 +25,7 @@ class Hollowing(Objective):
     def __init__(self, model: Model, photos: GreyPhotos, settings: TrainSettings, level: Level) -> None:
         super().__init__(model, photos, settings)
         assert isinstance(model.field, GridSdf)
-        self.field, self.shell, self.level, self.push = model.field, model.shell, level, 1.0
+        self.field, self.occupancy, self.level, self.push = model.field, model.occupancy, level, 1.0
         self.seen = torch.zeros_like(self.field.freedom[::2, ::2, ::2])  # by how many photos, as a share of the most
         self.losses |= {"carving": (1, self._carving)} | ({"hollows": (1, self._hollows)} if level.walls else {})
         if model.frame.support is not None:
@@ -36,11 +36,11 @@ class Hollowing(Objective):
         if step % _TIDY_STEPS == 0 and 0 < progress < 0.9:
             # The eikonal loss alone would hold a travelling surface back.
             self.field.rebase(tidied(self.field.compose()))
-        self.shell.volume.grid = self.field.compose().detach()
-        if step % _SHELL_STEPS == 0:
-            self.shell.find_surface()
+        self.occupancy.volume.grid = self.field.compose().detach()
+        if step % _OCCUPANCY_STEPS == 0:
+            self.occupancy.find_surface()
         if step % _TIDY_STEPS == 0:
-            views, points = self.pool.balance(self.shell.volume, self.field.freedom, self.model.rig.given())
+            views, points = self.pool.balance(self.occupancy.volume, self.field.freedom, self.model.rig.given())
             sightings = (views * self.seen.numel() + self._blocks(points)).unique() % self.seen.numel()
             self.seen = torch.bincount(sightings, minlength=self.seen.numel()).view(self.seen.shape).float()
             self.seen = max_pool3d(self.seen[None], 3, 1, 1)[0] / self.seen.max().clamp(min=1)
@@ -67,7 +67,7 @@ class Hollowing(Objective):
 
     def _hollows(self, step: Step) -> Float[Tensor, ""]:
         """The inside of a vessel tends to follow its outside. The photos then need only say how thick the wall is."""
-        (points, sdf, (_, normals, _)), solid = step.probes, self.shell.volume
+        (points, sdf, (_, normals, _)), solid = step.probes, self.occupancy.volume
         with torch.no_grad():
             inward = -normals
             space = Volume(-solid.grid, solid.lower, solid.voxel)

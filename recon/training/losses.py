@@ -52,7 +52,7 @@ def outline_mask(rendering: Rendering, batch: Batch) -> Float[Tensor, ""]:
     """Cross-entropy, as far as the outline is certain. A ray that enters the solid is opaque already."""
     assert batch.masks is not None
     log_opacity = torch.where(rendering.enters, 0, rendering.opacity.clamp(min=1e-12).log())
-    return -(batch.certainty * (batch.masks * log_opacity + (1 - batch.masks) * rendering.log_clear)).mean()
+    return -(batch.certainty * (batch.masks * log_opacity + (1 - batch.masks) * rendering.log_transmittance)).mean()
 
 
 def neus_mask(rendering: Rendering, batch: Batch) -> Float[Tensor, ""]:

@@ -15,12 +15,12 @@ from recon.fields.sdf import Geometry
 from recon.geometry.rig import Poses
 from recon.kernels.gpu.graphs import Dial
 from recon.kernels.launch import Scalar
+from recon.model.model import Model
 from recon.rendering.renderer import Rendering, render
 from recon.rendering.samples import Samples
 from recon.stereo.photos import GreyPhotos
 from recon.training.consistency import Hits, PatchLoss
 from recon.training.losses import COLOUR_LOSSES, MASK_LOSSES, ColourFit
-from recon.training.model import Model
 from recon.training.pixels import Batch, PixelPool
 from recon.training.priors import Probes, curvature_loss, eikonal_loss, probe_points, smoothness_loss
 from recon.training.schedule import annealing, blur
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 Statistics = dict[str, Float[Tensor, ""]]  # by TensorBoard tag
 
-_SHELL_STEPS = 24  # to bring the whole shell up to date
+_OCCUPANCY_STEPS = 24  # to bring the whole occupancy grid up to date
 _EIKONAL_RADIUS = 1.2
 _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
 _SHAPED_NOISINESS = 28
@@ -79,7 +79,7 @@ class Objective:
         }
         self.losses = {name: loss for name, loss in losses.items() if loss[0] or name == "color"}
         self.probes_a_ray = settings.probes_per_ray * bool(settings.smooth_weight or settings.curvature_weight)
-        self.needs_shell = model.needs_shell or bool(self.probes_a_ray or settings.patch_weight)
+        self.needs_occupancy = model.needs_occupancy or bool(self.probes_a_ray or settings.patch_weight)
         is_bare = settings.colour_loss == "neus" and self.pool.masks is None
         if is_bare and model.background is None and not settings.use_white_bkgd:
             log.warning(
@@ -96,8 +96,8 @@ class Objective:
         self.follow_field(step, progress)
 
     def follow_field(self, step: int, progress: float) -> None:
-        if self.needs_shell:
-            self.model.shell.refresh(self.model.field.sdf, step % _SHELL_STEPS, _SHELL_STEPS)
+        if self.needs_occupancy:
+            self.model.occupancy.refresh(self.model.field.sdf, step % _OCCUPANCY_STEPS, _OCCUPANCY_STEPS)
 
     def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
         """Off the CPU this never waits, unless the sampler or the field is NeuS's, so a CUDA graph can replay it."""
@@ -107,8 +107,8 @@ class Objective:
         shifts = (torch.rand(count, generator=self.generator, device=model.device) - 0.5) * scene.settings.perturb
         solid = None if batch.masks is None else batch.masks > 0.5
         samples = model.sample(poses.detach().rays(batch.views, batch.pixels), scene.sharpness, shifts, solid)
-        spacing = settings.probe_pixels * model.rig.footprint * self.patch_loss.doubt()[0]
-        rows = probe_points(model.shell, round(count * self.probes_a_ray), spacing, self.generator)
+        spacing = settings.probe_pixels * model.rig.footprint * self.patch_loss.mismatch()[0]
+        rows = probe_points(model.occupancy, round(count * self.probes_a_ray), spacing, self.generator)
         geometry, first = model.field(torch.cat([samples.points, rows.flatten(0, 1)]), attend), len(samples.points)
         rendering = render(scene, samples, geometry.part(slice(first)), model.gains().index_select(0, batch.views))
         fit = COLOUR_LOSSES[settings.colour_loss](rendering, batch)
@@ -121,7 +121,7 @@ class Objective:
 
     def patch_trust(self, least: float, full: float) -> Float[Tensor, ""]:
         """From 0 on a mirror or a blank surface, where patches match only by chance, to 1."""
-        return ((1 - self.patch_loss.doubt()[1] - least) / (full - least)).clamp(0, 1)
+        return ((1 - self.patch_loss.mismatch()[1] - least) / (full - least)).clamp(0, 1)
 
     def _shading(self) -> Scalar:
         """Where there is texture to match, reading paint as shading would only emboss it."""
@@ -138,7 +138,7 @@ class Objective:
             return loss * _SHAPED_NOISINESS
         if "patch" not in self.losses:
             return loss
-        return loss * (self.patch_loss.doubt()[1] / _GOOD_MISMATCH).clamp(min=1) ** 6
+        return loss * (self.patch_loss.mismatch()[1] / _GOOD_MISMATCH).clamp(min=1) ** 6
 
     def _patch(self, step: Step) -> Float[Tensor, ""]:
         samples, batch, geometry = step.samples, step.batch, step.geometry.part(slice(len(step.samples.points)))
@@ -151,7 +151,7 @@ class Objective:
         points, sdf, gradient = means[chosen].split([3, 1, 3], 1)
         hits = Hits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
         costs, step.statistics["Statistics/patch_correlation"] = self.patch_loss(
-            self.model.shell.volume, step.poses, hits
+            self.model.occupancy.volume, step.poses, hits
         )
         return costs @ visible[chosen] / len(visible) * trust
 

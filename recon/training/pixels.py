@@ -11,8 +11,8 @@ from torch.nn.functional import avg_pool2d, max_pool2d
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
 from recon.kernels.volume import spline
+from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
-from recon.training.model import Model
 from recon.training.settings import TrainSettings
 
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline

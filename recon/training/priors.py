@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from recon.kernels.launch import Scalar
-from recon.rendering.shell import Shell
+from recon.rendering.occupancy import OccupancyGrid
 
 # Radians. Much larger differences cost hardly more, so that edges stay sharp.
 _BEND_KNEE, _TWIST_KNEE = 0.1, 0.02
@@ -23,10 +23,12 @@ class Probes(NamedTuple):
 
 
 @torch.no_grad()
-def probe_points(shell: Shell, count: int, spacing: Scalar, generator: torch.Generator) -> Float[Tensor, "3 count 3"]:
+def probe_points(
+    occupancy: OccupancyGrid, count: int, spacing: Scalar, generator: torch.Generator
+) -> Float[Tensor, "3 count 3"]:
     """Rows of three points along the surface, about `spacing` apart."""
-    points = shell.scatter_points(count, generator)
-    distance, gradient = shell.volume(points)
+    points = occupancy.scatter_points(count, generator)
+    distance, gradient = occupancy.volume(points)
     normals, draws = normalize(gradient), torch.randn(count, 3, generator=generator, device=points.device)
     # Most of the way to the surface, so that the eikonal loss still holds a little to either side of it.
     points -= 0.8 * distance[:, None] * normals

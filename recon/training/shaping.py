@@ -16,13 +16,13 @@ from recon.fields.grid_sdf import GridSdf
 from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
+from recon.model.model import Frame, Model, ModelSettings
 from recon.rendering.settings import RendererSettings
 from recon.stereo.outlines import Outlines
 from recon.stereo.photos import GreyPhotos, prepare_photos
 from recon.stereo.solid import opened, tidied
 from recon.stereo.start import Lead
 from recon.training.hollows import Hollowing
-from recon.training.model import Frame, Model, ModelSettings
 from recon.training.schedule import Schedule
 from recon.training.settings import TrainSettings
 from recon.training.shaping_levels import Level

@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from benchmarks.formats import write_format
-from recon.capture.formats.choose import read_calibration
 from recon.capture.identity import case_fingerprint
 from recon.capture.listing import list_photos
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import cameras_of
 from recon.errors import InputError
+from recon.loading.choose import read_calibration
 
 
 def read(case):

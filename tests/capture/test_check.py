@@ -7,13 +7,13 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from benchmarks.formats import write_format
-from recon.capture.check import CameraCheck
-from recon.capture.load import load_capture
 from recon.capture.photos import inspect_photo
 from recon.capture.settings import CaptureSettings
-from recon.capture.survey import CHECKING, take_survey
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
+from recon.loading.load import load_capture
+from recon.placing.survey import CHECKING, take_survey
+from recon.posing.check import CameraCheck
 from recon.scenes.rig import directions, framing
 
 

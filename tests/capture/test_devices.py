@@ -11,12 +11,12 @@ import tifffile
 from PIL import Image
 
 from benchmarks.formats import write_format
-from recon.capture.formats.choose import read_calibration
 from recon.capture.masks import Mask
 from recon.capture.photos import inspect_photo, read_pixels
 from recon.capture.settings import CaptureSettings
 from recon.capture.video import extract_frames
 from recon.errors import InputError
+from recon.loading.choose import read_calibration
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 RED = np.array([200, 60, 40])

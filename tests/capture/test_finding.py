@@ -9,12 +9,12 @@ from PIL import Image
 
 from benchmarks.formats import views_of, write_format
 from benchmarks.outlines import outline_errors
-from recon.capture.finding import outlines, search
-from recon.capture.finding.shots import overlap
-from recon.capture.finding.weights import weights_folder
-from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
+from recon.finding import outlines, search
+from recon.finding.shots import overlap
+from recon.finding.weights import weights_folder
+from recon.loading.load import load_capture
 from recon.scenes.scene import Material, Shape
 
 pytestmark = pytest.mark.finds_the_object

@@ -9,11 +9,11 @@ import pytest
 from PIL import Image
 
 from benchmarks.formats import FORMATS, write_format
-from recon.capture.formats.choose import read_calibration
-from recon.capture.load import load_capture
 from recon.capture.settings import MOST_PHOTOS, CaptureSettings
 from recon.capture.views import cameras_of
 from recon.errors import InputError
+from recon.loading.choose import read_calibration
+from recon.loading.load import load_capture
 
 
 def read(case, **settings):

@@ -10,12 +10,12 @@ import pytest
 from PIL import Image
 
 from benchmarks.formats import views_of, write_format
-from recon.capture.finding.shots import depth_in, overlap
-from recon.capture.load import load_capture
 from recon.capture.masks import find_masks
-from recon.capture.meaning import meaning_of
 from recon.capture.settings import CaptureSettings
-from recon.capture.survey import CHECKING, sparse_points, take_survey
+from recon.finding.meaning import meaning_of
+from recon.finding.shots import depth_in, overlap
+from recon.loading.load import load_capture
+from recon.placing.survey import CHECKING, sparse_points, take_survey
 
 NO_MODEL = CaptureSettings(use_segmenter=False)
 Y, X = np.mgrid[:150, :200]

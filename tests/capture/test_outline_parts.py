@@ -8,16 +8,16 @@ import pytest
 
 from benchmarks.outlines import outline_errors
 from recon.capture.develop import Frame, filled_box
-from recon.capture.finding.cut import cheapest_cut
-from recon.capture.finding.saved import SavedMasks
-from recon.capture.finding.segmenter import Segmenter
-from recon.capture.finding.sharpen import sharpened
-from recon.capture.finding.weights import FILES, MODEL, REVISION, weights_folder
-from recon.capture.findings import findings_key
 from recon.capture.identity import case_fingerprint
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
+from recon.finding.cut import cheapest_cut
+from recon.finding.findings import findings_key
+from recon.finding.saved import SavedMasks
+from recon.finding.segmenter import Segmenter
+from recon.finding.sharpen import sharpened
+from recon.finding.weights import FILES, MODEL, REVISION, weights_folder
 from recon.geometry.lens import Distortion
 
 
@@ -72,7 +72,7 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("a download began"))
-        monkeypatch.setattr("recon.capture.finding.weights.getproxies", dict)
+        monkeypatch.setattr("recon.finding.weights.getproxies", dict)
         yield tmp_path
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from recon.capture.load import load_capture
 from recon.capture.masks import find_masks
 from recon.capture.photos import inspect_photo, read_pixels
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
+from recon.loading.load import load_capture
 
 RAMP = np.add.outer(np.arange(24) * 2, np.arange(32) * 6).astype(np.uint8)
 

@@ -8,16 +8,16 @@ import pytest
 from PIL import Image
 
 from benchmarks.formats import lay_sheet, views_of, write_format
-from recon.capture.load import load_capture
-from recon.capture.markers import write_marker_sheet
-from recon.capture.placement import estimate_up
 from recon.capture.scale import with_measured_scale
 from recon.capture.settings import CaptureSettings
-from recon.capture.subject import Surroundings
-from recon.capture.support import find_support
-from recon.capture.survey import Cloud
 from recon.errors import InputError
 from recon.geometry.bounds import Sphere
+from recon.loading.load import load_capture
+from recon.placing.markers import write_marker_sheet
+from recon.placing.placement import estimate_up
+from recon.placing.subject import Surroundings
+from recon.placing.support import find_support
+from recon.placing.survey import Cloud
 from recon.scenes.rig import directions, framing
 
 SHARED = Path(__file__).parents[3] / "shared" / "data"

@@ -11,14 +11,14 @@ import trimesh
 from PIL import Image
 
 from benchmarks.formats import views_of
-from recon.capture import sfm
-from recon.capture.formats.choose import read_calibration
 from recon.capture.listing import list_photos
-from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
 from recon.capture.video import extract_frames
 from recon.capture.views import cameras_of
 from recon.errors import InputError
+from recon.loading.choose import read_calibration
+from recon.loading.load import load_capture
+from recon.posing import sfm
 from recon.scenes.scene import Material
 from recon.scenes.shapes import CARVING
 
@@ -125,11 +125,12 @@ def test_photos_and_videos_that_are_left_out_are_named(tmp_path, caplog):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems keep names in Unicode")
 @pytest.mark.parametrize("suffix", [b".jpg", b".mp4"])
-def test_names_that_are_not_unicode_are_refused(tmp_path, suffix):
+def test_names_that_are_not_unicode_are_refused(tmp_path, suffix, caplog):
     for index in range(3):
         (tmp_path / os.fsdecode(b"th\xe9%d%b" % (index, suffix))).touch()
     with pytest.raises(InputError, match=r"th\?0.*Rename it"):
         load_capture(tmp_path)
+    assert not caplog.records
 
 
 def test_an_object_that_was_turned_over_is_posed_by_itself_without_masks(make_scene, tmp_path, caplog):

@@ -12,10 +12,10 @@ from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from benchmarks.formats import FORMATS, write_format
-from recon.capture.formats.choose import read_calibration
 from recon.capture.photos import inspect_photo, read_pixels
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
+from recon.loading.choose import read_calibration
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 TOKENS = [b"", b"\0", b"\xff", b"\xff" * 8, b"-", b"(", b" ", b"\n", b"e999", b"NaN", b"null", b"[]", b'"']

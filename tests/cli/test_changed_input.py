@@ -9,11 +9,11 @@ from PIL import Image
 import recon
 from benchmarks.tiny import CONF
 from recon.capture.identity import case_fingerprint
-from recon.capture.load import load_capture
 from recon.capture.settings import CaptureSettings
+from recon.config.settings import settings_from
 from recon.experiment.cases import Experiment
 from recon.experiment.folder import Folder
-from recon.experiment.settings import settings_from
+from recon.loading.load import load_capture
 
 
 @pytest.fixture

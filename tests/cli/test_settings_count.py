@@ -9,7 +9,7 @@ from PIL import Image
 
 import recon
 from benchmarks.tiny import CONF
-from recon.experiment.confs import read_assignment, read_conf
+from recon.config.confs import read_assignment, read_conf
 from recon.experiment.folder import Folder
 
 

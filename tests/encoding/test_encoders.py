@@ -10,14 +10,14 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from recon.config.confs import read_conf
+from recon.config.settings import settings_from
 from recon.encoding import kinds
 from recon.encoding.encoder import Encoder
 from recon.encoding.peps import peps_blocks, projections
 from recon.encoding.plan import CUBE, plan_encoder
 from recon.encoding.settings import EncoderSettings
 from recon.errors import InputError
-from recon.experiment.confs import read_conf
-from recon.experiment.settings import settings_from
 
 SQUARE = (1.0, 1.0)
 BARE = EncoderSettings(
@@ -62,7 +62,7 @@ def test_blocks_hold_each_kept_channel_once(groups, lanes, levels, alpha):
     kept = projections(groups * lanes, levels, alpha)
     blocks = peps_blocks(kept, lanes, 1)
     packed = [(r.projection, r.channel + at) for block in blocks for r in block for at in range(lanes) if r.gains[at]]
-    assert sorted(packed) == sorted((waves, channel) for _, waves, channels in kept for channel in channels)
+    assert sorted(packed) == sorted((sinusoids, channel) for _, sinusoids, channels in kept for channel in channels)
     assert all(sum(read.gains[lane] for read in block) <= 1 for block in blocks for lane in range(lanes))
 
 
@@ -108,15 +108,15 @@ def test_planes_are_modulated_along_their_normals():
     encoder, points = _encoder(kind="triplane", modulation=True, sum_planes=False), _points()
     encoder.bands[0].table.data.fill_(1)
     angles = math.pi * (points[:, [2, 0, 1], None] + 1) / 2
-    waves = torch.cat([angles.sin(), angles.cos(), (2 * angles).sin(), (2 * angles).cos()] * 2, 2)
-    torch.testing.assert_close(encoder(points)[0], waves.flatten(1))
+    sinusoids = torch.cat([angles.sin(), angles.cos(), (2 * angles).sin(), (2 * angles).cos()] * 2, 2)
+    torch.testing.assert_close(encoder(points)[0], sinusoids.flatten(1))
 
 
 def test_lpe_is_the_grid_times_the_encoding_of_the_place_in_the_cell():
     points = _points(2)
     angles = math.tau * (((points + 1) / 2 * 7 + 0.5) % 1)
-    waves = torch.cat([torch.ones(50, 4), angles.sin(), angles.cos()], 1)
-    expected = _encoder(SQUARE)(points)[0] * waves
+    sinusoids = torch.cat([torch.ones(50, 4), angles.sin(), angles.cos()], 1)
+    expected = _encoder(SQUARE)(points)[0] * sinusoids
     torch.testing.assert_close(_encoder(SQUARE, kind="lpe")(points)[0], expected, atol=1e-4, rtol=0)
 
 
@@ -195,6 +195,6 @@ def test_the_manuals_examples_run_and_its_new_encoder_works_under_peps(monkeypat
     ramp = replace(settings_from(read_conf(tmp_path / "ramp.conf")).fit.encoder, features=8, resolutions=(8,))
     points = _points()
     angles = [2**level * math.pi * (points + 1) / 2 for level in (1, 2, 3)]
-    places = [points, *(wave(angle) for angle in angles for wave in (torch.cos, torch.sin))]
+    places = [points, *(sinusoid(angle) for angle in angles for sinusoid in (torch.cos, torch.sin))]
     expected = torch.cat([_encoder()(at)[0] * at[:, torch.arange(8) % 3] for at in places], 1)
     _assert_has_columns(_encoder(**vars(ramp))(points)[0], expected)

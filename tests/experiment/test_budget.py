@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 
 from recon import load_capture
+from recon.config.settings import Settings
 from recon.experiment import budget
 from recon.experiment.clock import Clock
 from recon.experiment.folder import Folder
 from recon.experiment.loop import schedule_for
-from recon.experiment.settings import Settings
-from recon.training.meshing import MeshSettings
+from recon.model.meshing import MeshSettings
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from benchmarks.tiny import CONF
 from recon import reconstruct
+from recon.config.settings import entries_of
 from recon.errors import InputError
 from recon.experiment.folder import Folder
-from recon.experiment.settings import entries_of
-from recon.training.checkpoint import FORMAT_VERSION, DamagedCheckpointError, load_checkpoint
-from recon.training.migrations import recorded_choices
+from recon.model.checkpoint import FORMAT_VERSION, DamagedCheckpointError, load_checkpoint
+from recon.model.migrations import recorded_choices
 from recon.training.optimiser import Optimiser
 
 STORED = Path(__file__).with_name("checkpoints")

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from recon.cli.flags import parse_flags
+from recon.config.confs import PACKAGED, find_conf, read_conf
+from recon.config.settings import GeneralSettings, Request, Settings, conf_text, settings_from
 from recon.errors import InputError
-from recon.experiment.confs import PACKAGED, find_conf, read_conf
-from recon.experiment.settings import GeneralSettings, Request, Settings, conf_text, settings_from
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ import trimesh
 from benchmarks.interruptions import same_weights, start
 from recon.experiment import signals
 from recon.experiment.folder import Folder
-from recon.training.meshing import mesh_of
+from recon.model.meshing import mesh_of
 from recon.training.trainer import Trainer
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import recon
 from benchmarks.tiny import CONF, write_case
 from recon.experiment.folder import Folder
-from recon.training.checkpoint import FORMAT_VERSION
+from recon.model.checkpoint import FORMAT_VERSION
 
 SMALLEST = {
     "model.start_resolution": 24,

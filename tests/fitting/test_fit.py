@@ -14,10 +14,10 @@ import trimesh
 from PIL import ExifTags, Image
 
 from recon.cli.main import main
+from recon.config.confs import PACKAGED, read_conf
+from recon.config.settings import settings_from
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
-from recon.experiment.confs import PACKAGED, read_conf
-from recon.experiment.settings import settings_from
 from recon.fitting.images import Images
 from recon.fitting.model import FORMAT_VERSION, Domain, FittedModel, encoder_settings, load_model, save_model
 from recon.fitting.run import fit

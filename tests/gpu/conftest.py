@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from recon.capture.load import load_capture
+from recon.config.confs import find_conf, read_conf
+from recon.config.settings import settings_from
+from recon.devices import choice
 from recon.encoding import tiny_cuda
-from recon.experiment import machine
-from recon.experiment.confs import find_conf, read_conf
-from recon.experiment.settings import settings_from
 from recon.kernels.gpu.graphs import replaying
 from recon.kernels.launch import gpus
+from recon.loading.load import load_capture
 from recon.scenes.catalogue import SCENES
 from recon.scenes.write import write_scene
 from tests.gpu.pretend import DEVICE, pretend_gpu
@@ -26,7 +26,7 @@ SMALL = {
 @pytest.fixture(autouse=True)
 def _forget_devices():
     yield
-    machine._prepared.cache_clear()
+    choice._prepared.cache_clear()
     for devices in (gpus, replaying, tiny_cuda.devices):
         devices.clear()
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numba import cuda
 
-from recon.experiment.machine import probes
+from recon.devices.choice import probes
 from recon.kernels import launch, simd
 from recon.kernels.gpu import threads
 from recon.kernels.gpu.translate import Translator

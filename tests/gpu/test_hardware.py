@@ -3,8 +3,8 @@
 import pytest
 import torch
 
+from recon.devices.choice import choose_device, probes, use_tinycudann
 from recon.encoding import tiny_cuda
-from recon.experiment.machine import choose_device, probes, use_tinycudann
 from recon.kernels.gpu.graphs import replaying
 from recon.kernels.launch import gpus
 from recon.stereo.photos import prepare_photos

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from recon.config.confs import find_conf, read_conf
+from recon.config.settings import settings_from
+from recon.devices.choice import probes
 from recon.errors import InputError
-from recon.experiment.confs import find_conf, read_conf
-from recon.experiment.machine import probes
-from recon.experiment.settings import settings_from
 from recon.kernels.gpu.graphs import replaying
 from recon.kernels.launch import gpus
+from recon.model.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from recon.model.meshing import MeshSettings, mesh_of
+from recon.model.pictures import compare
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
-from recon.training.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.objective import Objective
-from recon.training.pictures import compare
 from recon.training.pixels import Batch
 from recon.training.trainer import Trainer
 from tests.gpu import pretend
@@ -92,7 +92,7 @@ def test_a_baseline_stays_on_the_device(small_block, gpu):
 
 
 @pytest.mark.parametrize("masks", [True, False])
-def test_a_step_waits_only_when_the_shell_moves(masks, saved, small_block, small, gpu):
+def test_a_step_waits_only_when_the_occupancy_grid_moves(masks, saved, small_block, small, gpu):
     trainer, waiting = _resumed(saved, _masked(small_block, masks), small.train, DEVICE), {}
     trainer.advance(0.1)
     trainer.step = 21
@@ -100,7 +100,7 @@ def test_a_step_waits_only_when_the_shell_moves(masks, saved, small_block, small
         gpu.waits.clear()
         trainer.advance(step / 100)
         waiting |= {step: set(gpu.waits)} if gpu.waits else {}
-    assert waiting == {24: {"nonzero in shell.py"}}
+    assert waiting == {24: {"nonzero in occupancy.py"}}
 
 
 @pytest.mark.parametrize("sections", [1, 3])
@@ -114,9 +114,9 @@ def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, save
         model.settings = replace(
             model.settings, neus_renderer=replace(model.settings.neus_renderer, n_samples=sections)
         )
-        model.shell.refresh(model.field.sdf)
-        model.shell.picks = model.shell.nodes
-        model.shell.refresh = lambda *_: None
+        model.occupancy.refresh(model.field.sdf)
+        model.occupancy.picks = model.occupancy.nodes
+        model.occupancy.refresh = lambda *_: None
         trainer.generator.manual_seed(0)
         objective.prepare(0, 0.5)
         losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)), True)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 import torch
 
+from recon.devices.choice import probes
 from recon.encoding.plan import plan_encoder
 from recon.encoding.settings import EncoderSettings
-from recon.experiment.machine import probes
 from recon.kernels import launch, simd
 from recon.kernels.gpu.probes import lookup_probe
 from recon.kernels.gpu.vocabulary import VECTOR_WORDS

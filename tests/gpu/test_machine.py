@@ -3,9 +3,9 @@ import warnings
 import pytest
 import torch
 
+from recon.devices import choice
+from recon.devices.choice import choose_device, try_graphs, try_kernels
 from recon.errors import InputError
-from recon.experiment import machine
-from recon.experiment.machine import choose_device, try_graphs, try_kernels
 from recon.kernels import launch
 from recon.kernels.gpu.graphs import REHEARSALS, Replayer, replaying
 from recon.kernels.gpu.memory import in_chunks
@@ -17,7 +17,7 @@ from tests.gpu.pretend import DEVICE
 @pytest.fixture
 def unchecked(gpu, monkeypatch):
     gpus.clear()
-    monkeypatch.setattr(machine, "find_spec", lambda name: name)
+    monkeypatch.setattr(choice, "find_spec", lambda name: name)
     return gpu
 
 
@@ -28,7 +28,7 @@ def _fail(*_, **__):
 @pytest.mark.parametrize(("level", "kernels", "graphs"), [("", 1, 1), ("kernels", 1, 0), ("twins", 0, 0)])
 def test_a_sound_device_gets_what_recon_gpu_allows(level, kernels, graphs, unchecked, monkeypatch):
     monkeypatch.setenv("RECON_GPU", level)
-    assert machine._prepared(DEVICE) == DEVICE
+    assert choice._prepared(DEVICE) == DEVICE
     assert (len(gpus), len(replaying)) == (kernels, graphs)
 
 
@@ -52,7 +52,7 @@ def test_one_wrong_kernel_leaves_the_twins_and_says_so(kernel, unchecked, monkey
 def test_kernels_that_fail_or_are_missing_leave_the_twins(unchecked, monkeypatch, caplog):
     monkeypatch.setattr(launch, "_run_threads", _fail)
     assert not try_kernels(DEVICE) and "no such luck" in caplog.text
-    monkeypatch.setattr(machine, "find_spec", lambda name: None)
+    monkeypatch.setattr(choice, "find_spec", lambda name: None)
     assert not try_kernels(DEVICE) and ".[gpu]" in caplog.text and not gpus
 
 
@@ -91,17 +91,17 @@ def test_auto_takes_cuda_and_else_the_faster_of_mps_and_the_cpu(cuda, mps, chose
     monkeypatch.setenv("RECON_GPU", "twins")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: bool(mps))
-    monkeypatch.setattr(machine, "_computes", _fail if cuda == "broken" else lambda _: True)
-    monkeypatch.setattr(machine, "beats_cpu", _fail if mps == "broken" else lambda _: mps == "faster")
+    monkeypatch.setattr(choice, "_computes", _fail if cuda == "broken" else lambda _: True)
+    monkeypatch.setattr(choice, "beats_cpu", _fail if mps == "broken" else lambda _: mps == "faster")
     assert choose_device().type == chosen
 
 
 @pytest.mark.parametrize(("seconds", "wins"), [((1, 2), True), ((2, 1), False)])
 def test_the_race_goes_to_the_faster(seconds, wins, unchecked, monkeypatch):
     clock = iter([time for own in seconds for time in (0, own) * 3])
-    monkeypatch.setattr(machine, "_RACE_POINTS", 16)
-    monkeypatch.setattr(machine, "perf_counter", lambda: next(clock))
-    assert machine.beats_cpu(DEVICE) == wins
+    monkeypatch.setattr(choice, "_RACE_POINTS", 16)
+    monkeypatch.setattr(choice, "perf_counter", lambda: next(clock))
+    assert choice.beats_cpu(DEVICE) == wins
 
 
 def test_a_device_that_is_not_there_is_refused():

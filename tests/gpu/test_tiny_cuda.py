@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from recon.devices.choice import use_tinycudann
 from recon.encoding import tiny_cuda
 from recon.encoding.encoder import Encoder, EncoderSettings
 from recon.errors import InputError
-from recon.experiment.machine import use_tinycudann
 from recon.kernels.gpu.probes import lookup_probe
 
 CPU = torch.device("cpu")

@@ -10,8 +10,8 @@ import trimesh
 from scipy.spatial import KDTree
 
 from recon.errors import InputError
-from recon.mesh.export import export
-from recon.mesh.settings import ExportSettings
+from recon.exporting.export import export
+from recon.printing.settings import ExportSettings
 
 SMALL = ExportSettings(grid_faces=30_000)
 

@@ -6,8 +6,8 @@ import pytest
 import trimesh
 
 from benchmarks.check_export import gltf_faults, node_modules
-from recon.mesh.export import export
-from recon.mesh.settings import ExportSettings
+from recon.exporting.export import export
+from recon.printing.settings import ExportSettings
 
 pytest.importorskip("embreex")
 pytest.importorskip("xatlas")

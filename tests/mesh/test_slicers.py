@@ -6,8 +6,8 @@ import pytest
 import trimesh
 
 from benchmarks.check_export import admesh_faults, slicer_faults, solid_faults
-from recon.mesh.export import export
-from recon.mesh.settings import ExportSettings
+from recon.exporting.export import export
+from recon.printing.settings import ExportSettings
 from recon.scenes.catalogue import SCENES
 from recon.scenes.rig import bounding_sphere
 from recon.scenes.surface import object_surface

@@ -15,6 +15,7 @@ from benchmarks import spoilt
 from recon import Verdict, load_capture, open_run
 from recon.experiment.folder import Folder
 from recon.experiment.outputs import write_json
+from recon.model.pictures import Comparison, draw, to_bytes
 from recon.monitor.advice import Agreement, advice
 from recon.monitor.coverage import Coverage
 from recon.monitor.heard import hearing, without_folders
@@ -22,7 +23,6 @@ from recon.monitor.judging.colours import colour_fit
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.verdict import Effort
 from recon.stereo.photos import prepare_photos
-from recon.training.pictures import Comparison, draw, to_bytes
 
 IN_FULL = Effort(2000, is_short=False, is_cut_short=False, is_fully_shaped=True)
 

@@ -2,19 +2,19 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from recon.rendering.opacity import composite, log_clarity
+from recon.rendering.opacity import composite, log_transmittance_between
 
 
 def _weights(logits):
-    return composite(log_clarity(logits[:, :-1], logits[:, 1:]))
+    return composite(log_transmittance_between(logits[:, :-1], logits[:, 1:]))
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-200, 200), min_size=2, max_size=12))
 def test_weights_and_what_passes_sum_to_one(logits):
-    weights, log_clear = _weights(torch.tensor([logits], dtype=torch.float64))
+    weights, log_transmittance = _weights(torch.tensor([logits], dtype=torch.float64))
     assert (weights >= 0).all()
-    assert abs(weights.sum() + log_clear.exp() - 1) < 1e-9
+    assert abs(weights.sum() + log_transmittance.exp() - 1) < 1e-9
 
 
 def test_weights_at_a_plane_are_the_logistic_density_whatever_the_angle():

@@ -33,7 +33,7 @@ def _distance(points):
 
 
 @pytest.fixture(scope="module")
-def shell():
+def occupancy():
     volume = sphere(1, 96)
     volume.grid.view(-1).copy_(_distance(volume.nodes()) / volume.voxel)
     return volume
@@ -47,12 +47,12 @@ def rays():
 
 
 @pytest.mark.parametrize(("sampler", "sharpness"), [("surface", 150.0), ("whole", 150.0), ("whole", 50.0)])
-def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, shell, rays):
-    still, scene = torch.zeros(len(rays.origins)), Scene(DENSE, sharpness, Position(), None, shell, shell)
+def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, occupancy, rays):
+    still, scene = torch.zeros(len(rays.origins)), Scene(DENSE, sharpness, Position(), None, occupancy, occupancy)
     if sampler == "surface":
-        sparse = surface_samples(_distance, shell, rays, sharpness, 2, None)
+        sparse = surface_samples(_distance, occupancy, rays, sharpness, 2, None)
     else:
-        sparse = whole_ray_samples(shell, rays, sharpness, 12, still)
+        sparse = whole_ray_samples(occupancy, rays, sharpness, 12, still)
     ours, dense = (
         render(scene, samples, _field(samples.points), torch.ones_like(rays.origins))
         for samples in (sparse, neus_samples(_distance, rays, DENSE, still))
@@ -63,9 +63,9 @@ def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, shell, ray
         assert errors.mean() < 0.012 and errors.quantile(0.99) < 0.1
 
 
-def test_the_walk_agrees_with_its_twin_past_one_outline_and_into_the_next_ball(shell, rays):
+def test_the_walk_agrees_with_its_twin_past_one_outline_and_into_the_next_ball(occupancy, rays):
     shifts = torch.rand(len(rays.origins), generator=torch.Generator().manual_seed(1))
-    inputs = shell.grid, (rays.origins - shell.lower) / shell.voxel, rays.directions, shifts, 1.5, 10
+    inputs = occupancy.grid, (rays.origins - occupancy.lower) / occupancy.voxel, rays.directions, shifts, 1.5, 10
     ours, twin = walk(*inputs), walk_twin(*inputs)
     assert ((ours[..., 1] == PASSING).any(1) & (ours[..., 1] == SOLID).any(1)).sum() > 20
     assert ((ours - twin).abs().amax((1, 2)) < 0.02).float().mean() > 0.99

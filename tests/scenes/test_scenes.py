@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import trimesh
 
-from recon.capture.load import load_capture
 from recon.errors import InputError
+from recon.loading.load import load_capture
 from recon.scenes import write
 from recon.scenes.catalogue import SCENES
 from recon.scenes.raster import rasterise, unoccluded

@@ -5,7 +5,7 @@ import pytest
 import torch
 import trimesh
 
-from recon.capture.load import load_capture
+from recon.loading.load import load_capture
 from recon.scenes.catalogue import SCENES
 from recon.scenes.write import write_scene
 from recon.stereo.photos import prepare_photos

@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from recon.experiment.confs import find_conf, read_conf
-from recon.experiment.settings import settings_from
-from recon.fields.mlp import Mlp, with_waves
+from recon.config.confs import find_conf, read_conf
+from recon.config.settings import settings_from
+from recon.fields.mlp import Mlp, positional_encoding
+from recon.model.meshing import MeshSettings, mesh_of
 from recon.rendering.hierarchical import quantiles
-from recon.rendering.opacity import composite, section_log_clarity
+from recon.rendering.opacity import composite, section_log_transmittance
 from recon.training.begin import begin
-from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 
@@ -88,14 +88,14 @@ def test_a_wide_network_starts_as_its_sphere():
     network = Mlp([15, 512, 512, 512, 1], torch.relu, [2])
     network.start_as_sphere(0.5, slice(3, None))
     points = torch.rand(500, 3) * 2 - 1
-    assert (network(with_waves(points, range(2)))[:, 0] - (points.norm(dim=1) - 0.5)).abs().mean() < 0.15
+    assert (network(positional_encoding(points, range(2)))[:, 0] - (points.norm(dim=1) - 0.5)).abs().mean() < 0.15
 
 
 @pytest.mark.parametrize(("density", "share"), [("neus", 0.5), ("hf_neus", 0.5), ("volsdf", 1 - math.exp(-0.5))])
 def test_the_weight_before_a_plane_has_its_closed_form(density, share):
     lengths = torch.full((1, 4000), 5e-4, dtype=torch.float64)
     sdf = 1 - (lengths.cumsum(1) - lengths / 2)
-    weights, _ = composite(section_log_clarity(density, sdf, lengths, lengths, 30.0))
+    weights, _ = composite(section_log_transmittance(density, sdf, lengths, lengths, 30.0))
     assert float(weights[sdf > 0].sum()) == pytest.approx(share, abs=1e-3)
     assert float(weights.sum()) == pytest.approx(1, abs=1e-3)
 

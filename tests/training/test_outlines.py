@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from recon.experiment.settings import settings_from
+from recon.config.settings import settings_from
 from recon.geometry.rig import Rig
 from recon.stereo.cones import outline_gap, signed_distance
 from recon.stereo.depth import estimate_depth

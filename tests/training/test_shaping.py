@@ -5,11 +5,11 @@ import pytest
 import torch
 import trimesh
 
-from recon.capture.load import load_capture
-from recon.experiment.settings import settings_from
+from recon.config.settings import settings_from
 from recon.fields.grid_sdf import GridSdf
 from recon.fields.volume import sphere
 from recon.geometry.rig import Rig
+from recon.loading.load import load_capture
 from recon.scenes.primitives import intersection, length, rounded_box
 from recon.scenes.scene import Material, Scene, Shape
 from recon.scenes.write import write_scene

@@ -5,16 +5,16 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from recon.experiment.confs import PACKAGED, find_conf, read_conf
-from recon.experiment.settings import Settings, settings_from
+from recon.config.confs import PACKAGED, find_conf, read_conf
+from recon.config.settings import Settings, settings_from
 from recon.geometry.rig import Rig
+from recon.model.meshing import MeshSettings, mesh_of
+from recon.model.pictures import compare, path_between
 from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
 from recon.training.consistency import Hits, tangent_planes
-from recon.training.meshing import MeshSettings, mesh_of
 from recon.training.objective import Objective
-from recon.training.pictures import compare, path_between
 from recon.training.schedule import Schedule, learning_factor, planned_steps
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer
@@ -65,13 +65,13 @@ def test_wrong_masks_are_named_and_do_no_harm(block, error_of, caplog):
     assert block.names[2] in caplog.text and error_of(model) < 0.55
 
 
-def test_the_shell_catches_up_with_a_surface_that_has_jumped(block):
+def test_the_occupancy_grid_catches_up_with_a_surface_that_has_jumped(block):
     model = _begun(block).model
     rays = model.rig.given().rays(torch.zeros(1, dtype=torch.long), torch.tensor([[100.0, 75]]))
-    model.field.distance.bias.data += 5 * model.shell.volume.spacing / 0.02
+    model.field.distance.bias.data += 5 * model.occupancy.volume.spacing / 0.02
     assert model.render(rays).opacity < 0.1
     for _ in range(2):
-        model.shell.refresh(model.field.sdf)
+        model.occupancy.refresh(model.field.sdf)
     assert model.render(rays).opacity > 0.95
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from recon.capture.load import load_capture
 from recon.geometry.rig import Rig
+from recon.loading.load import load_capture
+from recon.model.model import ModelSettings
 from recon.scenes import write
 from recon.scenes.catalogue import SCENES
 from recon.scenes.rig import directions, framing, plan_photos
@@ -16,7 +17,6 @@ from recon.stereo.depth import DepthMaps
 from recon.stereo.photos import prepare_photos
 from recon.stereo.start import starting_surface
 from recon.training.begin import begin
-from recon.training.model import ModelSettings
 from recon.training.pixels import PixelPool
 from recon.training.settings import TrainSettings
 

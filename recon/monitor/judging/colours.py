@@ -7,8 +7,8 @@ from jaxtyping import Bool, Float
 from recon.capture.capture import Capture
 from recon.geometry.rig import Rig
 from recon.kernels.gpu.memory import in_chunks
+from recon.model.model import Model
 from recon.monitor.judging.sights import SPOTS, Spots
-from recon.training.model import Model
 
 _SLOW_RAYS, _CHUNK = 200, 256
 _BLOTCH = 3  # times the median error

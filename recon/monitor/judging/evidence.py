@@ -9,6 +9,7 @@ import trimesh
 from jaxtyping import Bool
 
 from recon.capture.capture import Capture
+from recon.model.model import Model
 from recon.monitor.judging.colours import colour_fit
 from recon.monitor.judging.depths import MATCH, Depths, Matcher
 from recon.monitor.judging.lens import Lens
@@ -16,7 +17,6 @@ from recon.monitor.judging.outlines import Shape, on_edges, overhang
 from recon.monitor.judging.sights import sights_of, spots_of
 from recon.stereo.cones import outline_gap
 from recon.stereo.photos import GreyPhotos
-from recon.training.model import Model
 
 _TOUCH = 0.03  # of the bounds' radius
 _FEWEST_PAIRS, _OFTEN = 150, 0.3  # where photos hardly match anywhere, chance makes breaks

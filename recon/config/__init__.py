@@ -1,0 +1,1 @@
+"""Confs, and the settings that they give."""

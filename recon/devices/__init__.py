@@ -1,0 +1,1 @@
+"""Where the work runs: the device, its threads and torchrun's processes."""

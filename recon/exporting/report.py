@@ -1,0 +1,71 @@
+"""What an export tells its user, in the terminal and as JSON."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from recon.printing.printability import OVERHANG_DEGREES, Printability
+
+# Less of the surface than this is the tips of ridges and claws, which every scan has.
+_NOTABLE_SHARE = 0.002
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    file: str
+    sizing: str
+    size_mm: list[float]  # width, depth, height
+    faces: int
+    seen_share: float  # of the outer surface
+    world_to_file: list[list[float]]  # takes mesh.ply's coordinates to the file's
+    printing: Printability | None  # None in a file for screens
+    loose_share: float = 0.0  # of the volume, in pieces that were left out
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = [] if self.printing is None else _printing_warnings(self.printing)
+        if self.seen_share < 0.5:
+            notes.append("Over half of the surface was not seen, and is plain filling.")
+        return notes
+
+    def to_json(self) -> str:
+        facts = asdict(self)
+        printing = facts.pop("printing") or {}
+        return json.dumps({**facts, "file": Path(self.file).name, **printing, "warnings": self.warnings}, indent=2)
+
+    def to_text(self) -> str:
+        rows = {
+            "Size": " x ".join(f"{side:.1f}" for side in self.size_mm) + f" mm ({self.sizing})",
+            "Faces": f"{self.faces:,}",
+            "Seen": f"{self.seen_share:.0%} of the outer surface",
+            **({} if self.printing is None else _printing_rows(self.printing)),
+        }
+        lines = [f"  {name:<11}{value}" for name, value in rows.items()]
+        return "\n".join([self.file, *lines, *(f"  Warning: {note}" for note in self.warnings)])
+
+
+def _printing_rows(facts: Printability) -> dict[str, str]:
+    body = "solid" if facts.hollow_mm is None else f"{facts.hollow_mm:g} mm walls, {len(facts.drains_mm)} drain holes"
+    stance = f"yes, tilted by up to {facts.tipping_degrees:.0f}°" if facts.stands else "no"
+    base = f"a base of {facts.base_cm2:.1f} cm²"
+    if facts.pedestal_mm:
+        base = f"a pedestal {facts.pedestal_mm:g} mm thick (export.pedestal_mm=0 leaves it out)"
+    return {
+        "Volume": f"{facts.volume_cm3:.1f} cm³, {body}",
+        "Material": f"{facts.material_g:.0f} g, or {facts.filament_m:.1f} m of filament, at 100% infill",
+        "Thin walls": f"{facts.thin_share:.1%} of the surface is under {facts.min_wall_mm:g} mm thick",
+        "Overhangs": f"{facts.overhang_share:.1%} of the surface leans past {OVERHANG_DEGREES}°",
+        "Stands": f"{stance}, on {base}",
+    }
+
+
+def _printing_warnings(facts: Printability) -> list[str]:
+    notes = []
+    if facts.thin_share > _NOTABLE_SHARE:
+        remedy = "print larger" if facts.thickened else "print larger, or set export.thicken=true"
+        notes.append(f"Some walls are thinner than {facts.min_wall_mm:g} mm: {remedy}.")
+    if facts.overhang_share > _NOTABLE_SHARE:
+        notes.append(f"Overhangs past {OVERHANG_DEGREES}°: turn on supports in the slicer.")
+    if not facts.stands:
+        notes.append("It falls over, or nearly: set export.pedestal_mm=2.")
+    return notes

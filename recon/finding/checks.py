@@ -1,0 +1,52 @@
+"""Reasons not to trust outlines. Wrong ones do more harm than none."""
+
+import numpy as np
+
+from recon.finding.clues import Clues
+from recon.finding.search import Agreement
+from recon.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
+
+_LEAST_TYPICAL_OVERLAP, _LEAST_LOW_OVERLAP = 0.85, 0.75
+_MOST_OVERFLOWING, _LEAST_EDGINESS = 0.7, 1.15
+_FEWEST_POINTS, _LEAST_HELD = 5, 0.8
+
+
+def objection(found: Agreement, clues: Clues, has_model: bool) -> str | None:
+    # Colours tell an object from its room only where most photos show the room all round it.
+    if not has_model and overflow(found.outlines):
+        return "it overflows the photos"
+    pairs = list(zip(found.shots, found.outlines, strict=True))
+    low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
+    if typical < _LEAST_TYPICAL_OVERLAP or low < _LEAST_LOW_OVERLAP:
+        return "the photos disagree about it"
+    if np.median([edginess(shot, outline) for shot, outline in pairs]) < _LEAST_EDGINESS:
+        return "it follows no edge in the photos"
+    sightings, hits = np.zeros((2, len(clues.points)))
+    for shot, outline in pairs:
+        pixels, depths = shot.camera.project(clues.points)
+        (framed,) = shot.camera.in_picture(pixels, depths)
+        sightings += framed
+        hits[framed] += depth_in(outline)[tuple(pixels[0, framed].round().astype(int).T[::-1])] > -0.01 * shot.side
+    held = hits > 0.8 * sightings
+    # Where none is held, the points are those of something beside a plain object.
+    if held.sum() < _FEWEST_POINTS:
+        return None
+    # A rumpled cloth has points too, but the photos frame them less often.
+    if held[sightings >= np.median(sightings[held])].mean() < _LEAST_HELD:
+        return "it would leave out parts that the photos show"
+    return None
+
+
+def overflow(outlines: list[Region]) -> bool:
+    """Whether the object reaches beyond most of the pictures."""
+    return bool(np.mean([rim(outline).mean() > 0.02 for outline in outlines]) > _MOST_OVERFLOWING)
+
+
+def edginess(shot: Shot, outline: Region) -> float:
+    """How many times as fast the colour changes on the outline as beside it."""
+    slopes = np.linalg.norm(np.gradient(blurred(shot.picture.astype(np.float32), 1.5), axis=(0, 1)), axis=(0, 3))
+    gaps = np.abs(depth_in(outline))
+    if shot.ignored is not None:
+        gaps[shot.ignored] = np.inf
+    on, beside = slopes[gaps < 1], slopes[(gaps > 4) & (gaps < 16)]
+    return float(np.median(on) / (np.median(beside) + 0.2)) if len(on) and len(beside) else 0

@@ -1,0 +1,1 @@
+"""Finding cameras for photos that have none, and checking those that were given."""

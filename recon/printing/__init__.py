@@ -1,0 +1,1 @@
+"""From a run's mesh to a solid that prints."""
