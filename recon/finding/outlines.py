@@ -8,6 +8,7 @@ from pathlib import Path
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
+from recon.finding.checks import objection
 from recon.finding.clues import Clues, Pick
 from recon.finding.findings import outlines_key
 from recon.finding.painting import Painter
