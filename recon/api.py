@@ -133,7 +133,7 @@ def _experiment(
         settings = _with_loaded(settings, case.settings)
     request = Request.of(conf, entries, {**settings, "general.base_exp_dir": str(folder)})
     name, given = (str(folder), case) if isinstance(case, Capture) else (str(case), None)
-    experiment = Experiment(name, request.settings(), given)
+    experiment = Experiment(name, request.settings(), given, request.extensions)
     return experiment.recalled(request) if recall else experiment
 
 

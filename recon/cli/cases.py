@@ -14,7 +14,7 @@ from recon.cli.failures import FAILURES, explain
 from recon.cli.modes import Figures, Job, mode_function
 from recon.config.confs import DEFAULT_CONF, read_assignment
 from recon.config.settings import Request
-from recon.devices.choice import choose_device, use_threads, use_tinycudann
+from recon.devices.choice import check_tinycudann, choose_device, use_threads
 from recon.devices.torchrun import Team
 from recon.errors import InputError
 from recon.experiment.cases import Experiment, case_name
@@ -30,14 +30,15 @@ def run_cases(flags: Namespace, began: float, heard: list[str]) -> int:
     use_threads(flags.threads or team.own_threads())
     device = choose_device(flags.device, team.own_gpu() if flags.gpu is None else flags.gpu)
     if flags.tinycudann:
-        use_tinycudann(device)
+        check_tinycudann(device)
     deadline, rows = began + (flags.time_budget or math.inf), []
     of_every_case = len(heard)
     for index in team.take(count):
         del heard[of_every_case:]
         # The time that is left is shared evenly among the cases that this process can expect.
         clock = Clock((deadline - began) / math.ceil((count - index) / team.size), began)
-        job = Job(Experiment(flags.case[index], settings), flags, device, clock, flags.is_continue, heard)
+        experiment = Experiment(flags.case[index], settings, None, request.extensions, flags.tinycudann)
+        job = Job(experiment, flags, device, clock, flags.is_continue, heard)
         if count == 1:
             mode_function(flags.mode)(_recalled(job, request))
         else:
@@ -67,8 +68,8 @@ def _request(flags: Namespace) -> Request:
     if flags.output and "CASE_NAME" not in str(flags.output):
         raise InputError(f"Every case would be written to {flags.output}. Put CASE_NAME in --output.")
     if "CASE_NAME" not in (root := request.settings().general.base_exp_dir):
-        flags.overrides["general.base_exp_dir"] = f"{root}/CASE_NAME"
-    return replace(request, overrides=flags.overrides)
+        return replace(request, overrides={**request.overrides, "general.base_exp_dir": f"{root}/CASE_NAME"})
+    return request
 
 
 def _recalled(job: Job, request: Request) -> Job:

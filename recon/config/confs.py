@@ -117,6 +117,8 @@ def read_conf(path: Path) -> dict[str, Any]:
 
 
 def _anchored(value: Any, conf: Path) -> Any:
+    if isinstance(value, list):
+        return [_anchored(part, conf) for part in value]
     if isinstance(value, str) and value.startswith(f"{CONF_DIR}/"):
         return os.path.normpath(conf.parent.resolve() / value.removeprefix(f"{CONF_DIR}/"))
     return value

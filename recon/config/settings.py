@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from recon.capture.settings import CaptureSettings
 from recon.config.confs import CONF_DIR, DEFAULT_CONF, comma_advice
 from recon.errors import InputError
+from recon.extensions import Extensions, with_code
 from recon.fitting.settings import FitSettings
 from recon.metrics.settings import EvaluationSettings
 from recon.model.meshing import MeshSettings
@@ -135,12 +136,15 @@ class Request:
     defaults: Mapping[str, Any]  # from the conf that applies when none is named
     conf: Mapping[str, Any]
     overrides: Mapping[str, Any]
+    extensions: Extensions  # the code that they name
 
     @classmethod
     def of(cls, conf: str | Path, entries: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Request":
         """`entries` are `conf`'s."""
         folder = {"general.base_exp_dir": f"exp/CASE_NAME/{Path(conf).stem}"}
-        return cls(folder | dict(entries), {} if conf == DEFAULT_CONF else entries, overrides)
+        (entries, in_conf), (overrides, given) = with_code(entries), with_code(overrides)
+        own = {} if conf == DEFAULT_CONF else entries
+        return cls(folder | entries, own, overrides, Extensions({**in_conf.code, **given.code}))
 
     def settings(self, recorded: Mapping[str, Any] | None = None) -> Settings:
         return settings_from(overlaid({**self.defaults, **(recorded or {})}, overlaid(self.conf, self.overrides)))

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from functools import cache, partial
-from importlib.util import find_spec
+from shutil import which
 from time import perf_counter
 
 import cv2
@@ -16,15 +16,15 @@ from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder
 from recon.encoding.settings import EncoderSettings
 from recon.errors import InputError
-from recon.kernels.gpu.graphs import REHEARSALS, Replayer, replaying
 from recon.kernels.gpu.probes import Probe, fixed_probes, lookup_probe
-from recon.kernels.launch import gpus
+from recon.kernels.launch import has_cuda_kernels
 from recon.kernels.lookup_plan import LookupPlan
 
 log = logging.getLogger(__name__)
 
 _CPU = torch.device("cpu")
 _LEVELS = ("twins", "kernels", "graphs")  # of RECON_GPU, each of which uses more of a CUDA device
+_ENABLE = "pip install '.[gpu]' in recon's folder, with RECON_GPU unset"
 _RACE_POINTS = 8192  # about a step's
 
 
@@ -38,7 +38,14 @@ def use_threads(count: int | None) -> None:
 
 
 def choose_device(name: str = "auto", gpu: int | None = None) -> torch.device:
-    """`auto` is CUDA if it works, else MPS if it wins a race against the CPU's kernels, else the CPU."""
+    """`auto` is CUDA if its kernels work, else MPS if it wins a race against the CPU's kernels, else the CPU."""
+    device = _chosen(name, gpu)
+    model = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
+    log.info("Device: %s (%s).", device, model)
+    return device
+
+
+def _chosen(name: str, gpu: int | None) -> torch.device:
     if name not in DEVICES:
         raise InputError(f"The device is {name!r}. Choose from {', '.join(DEVICES)}; `gpu` numbers a CUDA device.")
     if name == "cpu":
@@ -51,11 +58,18 @@ def choose_device(name: str = "auto", gpu: int | None = None) -> torch.device:
         if (gpu or 0) >= (count := torch.cuda.device_count()):
             raise InputError(f"This torch sees {count} CUDA devices, so none is number {gpu or 0}. Use --device cpu.")
         return _prepared(torch.device("cuda", gpu or 0))
-    if torch.cuda.is_available():
+    if torch.cuda.is_available() and not has_cuda_kernels():
+        # The twins take thousands of small operations for a step, and lose to one CPU core.
+        log.warning("Running on the CPU. To use %s, run: %s", torch.cuda.get_device_name(), _ENABLE)
+    elif torch.cuda.is_available():
         try:
             return _prepared(torch.device("cuda", 0))
         except InputError as error:
             log.warning("%s\nRunning on the CPU.", error)
+    elif which("nvidia-smi"):
+        log.info(
+            "This torch has no CUDA that suits the NVIDIA driver. docs/gpu.md gives the command that installs one."
+        )
     if torch.backends.mps.is_available() and not _fault(partial(beats_cpu, torch.device("mps"))):
         return torch.device("mps")
     return _CPU
@@ -86,52 +100,19 @@ def _prepared(device: torch.device) -> torch.device:
         raise InputError(f"RECON_GPU is {level!r}. Choose from {', '.join(_LEVELS)}.")
     if fault := _fault(partial(_computes, device)):
         raise InputError(f"A sum on {device} {fault}. Check the driver and torch's CUDA version, or use --device cpu.")
-    if level != "twins" and try_kernels(device) and level == "graphs":
-        try_graphs(device)
-    # A bad address in a kernel leaves the device unusable for the rest of the process.
-    if _fault(partial(_computes, device)):
-        raise InputError(f"{device} stopped working while it was checked. Set RECON_GPU=twins, or use --device cpu.")
+    if not has_cuda_kernels():
+        log.warning("Running the kernels' torch twins, which is slower than --device cpu. Run %s.", _ENABLE)
+        return device
+    log.info("Checking the GPU kernels, which are compiled the first time.")
+    for name, probe in probes().items():
+        if fault := _fault(partial(probe.agrees, device)):
+            raise InputError(f"The GPU kernel for {name} {fault}. Use --device cpu, or set RECON_GPU=twins.")
     return device
 
 
 def _computes(device: torch.device) -> bool:
     torch.cuda.set_device(device)
     return float(torch.ones(2, device=device).sum()) == 2
-
-
-def try_kernels(device: torch.device) -> bool:
-    """Use the GPU kernels from now on, if every one agrees with its twin."""
-    advice = "Training on the kernels' torch twins, which is much slower"
-    if find_spec("numba_cuda") is None:
-        log.warning("%s: numba-cuda is missing. Run pip install '.[gpu]' in recon's folder.", advice)
-        return False
-    log.info("Checking the GPU kernels, which are compiled the first time.")
-    gpus.add(device)
-    for name, probe in probes().items():
-        if fault := _fault(partial(probe.agrees, device)):
-            gpus.remove(device)
-            log.warning("%s: the GPU kernel for %s %s.", advice, name, fault)
-            return False
-    return True
-
-
-def try_graphs(device: torch.device) -> None:
-    """Use CUDA graphs from now on, if one that holds a kernel and its backward pass follows a change of its inputs."""
-
-    def follows() -> bool:
-        probe, replay = fixed_probes()["patches"], Replayer(torch.Generator(device))
-        inputs = probe.inputs_on(device)
-        work, changing = partial(probe.results, probe.kernel, inputs), inputs[probe.learned[0]]
-        changing /= 2
-        for _ in range(REHEARSALS + 1):
-            replay("trial", work)
-        changing *= 2
-        return probe.matches(replay("trial", work)) and replay.usable
-
-    if fault := _fault(follows):
-        log.warning("Training without CUDA graphs, which is slower: a trial graph %s.", fault)
-    else:
-        replaying.add(device)
 
 
 def beats_cpu(device: torch.device) -> bool:
@@ -148,13 +129,11 @@ def beats_cpu(device: torch.device) -> bool:
     return theirs < ours and probes()["planes"].agrees(device)
 
 
-def use_tinycudann(device: torch.device) -> None:
-    """Read tables through tinycudann from now on. It is checked against the twin first, as our own kernels are."""
+def check_tinycudann(device: torch.device) -> None:
+    """It is held against the twin, as recon's own kernels are."""
     tiny_cuda.library()
     if device.type != "cuda":
         raise InputError(f"tinycudann runs only on CUDA, and the device is {device}. Use --device cuda.")
     for name, plan in _plans().items():
         if fault := _fault(partial(lookup_probe(plan, kernel=tiny_cuda.lookup).agrees, device)):
             raise InputError(f"tinycudann's look-up of {name} {fault}. Leave it out: recon's own computes the same.")
-    tiny_cuda.devices.add(device)
-    replaying.discard(device)  # it allocates memory of its own, which a graph cannot record

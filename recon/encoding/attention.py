@@ -1,35 +1,46 @@
-"""Self-attention inside non-overlapping windows of a plane or a grid."""
+"""PET-NeuS's self-attention convolution (Wang et al. 2023, section 3.3): attention inside windows of a table.
+
+For the nodes i and j of one window, with features T and a learned bias B for each offset between them:
+
+    out_i = sum_j softmax_j(Q_i . K_j / sqrt(d) + B[i - j]) V_j,    (Q, K, V) = T (W_q, W_k, W_v)
+"""
 
 import math
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 
+from recon.kernels.attend import attend
 from recon.kernels.lookup_plan import Table
 
 
 class WindowAttention(nn.Module):
-    """What attention adds to a table. It starts at zero, so it departs from the plain table only where that helps."""
+    """It starts as a Gaussian blur, whose standard deviation is `blur` times the window's side."""
 
-    def __init__(self, table: Table, window: int, heads: int) -> None:
+    def __init__(self, table: Table, window: int, heads: int, blur: float) -> None:
         super().__init__()
-        dimensions, features, count = len(table.resolution), table.channels, math.prod(table.resolution)
-        self.heads = heads
-        self.places = nn.Parameter(torch.randn(window**dimensions, features) * 0.5)
-        self.query_key = nn.Linear(features, 2 * features)
-        self.output = nn.Linear(features, features, bias=False)
-        nn.init.zeros_(self.output.weight)
-        nodes = torch.arange(count).view([size for side in table.resolution[::-1] for size in (side // window, window)])
-        by_window = nodes.permute(*range(0, 2 * dimensions, 2), *range(1, 2 * dimensions, 2)).flatten()
-        self.by_window = nn.Buffer(by_window, persistent=False)
-        # The few nodes that round a table up to a multiple of eight take the first node's result.
-        self.by_node = nn.Buffer(pad(by_window.argsort(), (0, table.nodes - count)), persistent=False)
+        axes, features = len(table.resolution), table.channels
+        self.heads, self.count = heads, math.prod(table.resolution)
+        self.tiling = [size for side in table.resolution[::-1] for size in (side // window, window)]
+        self.projection = nn.Parameter(torch.cat([torch.randn(2 * features, features) * 0.1, torch.eye(features)]))
+        offsets = torch.cartesian_prod(*[torch.arange(1 - window, window)] * axes)
+        self.bias = nn.Parameter((-offsets.square().sum(1) / (2 * (blur * window) ** 2)).repeat(heads, 1))
+        nodes = torch.cartesian_prod(*[torch.arange(window)] * axes)
+        strides = (2 * window - 1) ** torch.arange(axes).flip(0)
+        self.offsets = nn.Buffer((nodes[:, None] - nodes + window - 1) @ strides, persistent=False)
 
     def forward(self, table: Float[Tensor, "parts nodes features"]) -> Float[Tensor, "parts nodes features"]:
-        tokens = table.index_select(1, self.by_window).view(-1, *self.places.shape)
-        queries, keys = self.query_key(tokens + self.places).chunk(2, -1)
-        by_head = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, tokens))
-        mixed = scaled_dot_product_attention(*by_head).transpose(1, 2).reshape(len(table), -1, table.shape[2])
-        return self.output(mixed).index_select(1, self.by_node)
+        parts, nodes, features = table.shape
+        tokens, last = len(self.offsets), len(self.tiling) + 1
+        # Windows go last, so that the same sum is worked out for many of them at once.
+        order = [last, *range(2, last, 2), 0, *range(1, last, 2)]
+        tiles = table[:, : self.count].view(parts, *self.tiling, features).permute(order)
+        projected = (self.projection @ tiles.reshape(features, -1)).view(
+            3, self.heads, features // self.heads, tokens, -1
+        )
+        bias = self.bias.index_select(1, self.offsets.flatten()).view(self.heads, tokens, tokens)
+        mixed = attend(projected, bias).view(tiles.shape).permute([order.index(axis) for axis in range(last + 1)])
+        # Tables are rounded up to a multiple of eight nodes.
+        return pad(mixed.reshape(parts, self.count, features), (0, 0, 0, nodes - self.count)).contiguous()

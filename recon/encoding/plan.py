@@ -66,10 +66,6 @@ def _lanes(tables: list[Table]) -> int:
 
 
 def _check_tables(settings: EncoderSettings, tables: list[Table]) -> None:
-    # Two unfiltered bands would be the same features, and two threads would add to one gradient.
-    unfiltered = sum(not settings.window(band) for band in range(len(tables)))
-    if settings.bands_shared and (len(set(tables)) > 1 or unfiltered > 1):
-        raise InputError("bands_shared needs bands of one size, and attention on all but one. Set it to false.")
     for band, table in enumerate(tables):
         if not (window := settings.window(band)):
             continue

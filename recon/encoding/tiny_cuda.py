@@ -6,13 +6,12 @@ from typing import Any
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
 
+from recon.encoding.encoder import Encoder
 from recon.errors import InputError
 from recon.kernels import lookup as own
 from recon.kernels.lookup_plan import INTERPOLATE, ONE, Function, LookupPlan, Table, Term
-
-devices: set[torch.device] = set()  # those on which it was asked for
 
 
 def library() -> Any:
@@ -26,14 +25,20 @@ def library() -> Any:
     return tinycudann
 
 
-def serves(plan: LookupPlan, device: torch.device) -> bool:
+def serves(plan: LookupPlan) -> bool:
     """Its grids are squares or cubes of 1, 2, 4 or 8 features, and always interpolate."""
     return (
-        device in devices
-        and plan.lanes in (1, 2, 4, 8)
+        plan.lanes in (1, 2, 4, 8)
         and {len(set(table.resolution)) for table in plan.tables} == {1}
         and all(read.corner == INTERPOLATE for term in plan.terms for read in term.reads)
     )
+
+
+def use_in(module: nn.Module) -> None:
+    """Makes each of its encoders that tinycudann can serve read its tables that way."""
+    for part in module.modules():
+        if isinstance(part, Encoder) and serves(part.plan):
+            part.lookup = lookup
 
 
 def _grid(table: Table, features: int) -> Any:
@@ -114,7 +119,7 @@ def lookup(
     plan: LookupPlan, tables: Sequence[Tensor], points: Float[Tensor, "n 3"], slopes: bool
 ) -> tuple[Float[Tensor, "n columns"], Float[Tensor, "axes n columns"]]:
     """As `kernels.lookup.lookup`."""
-    if not len(points):
+    if not len(points) or points.requires_grad:
         return own.lookup(plan, tables, points, slopes)
     result = _program(plan, points.device)(tables, points, slopes)
     return result[0], result[1:]

@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from recon.capture.settings import FEWEST_PHOTOS
 from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder
+from recon.extensions import Extensions
 from recon.scenes.catalogue import SCENES
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ class Experiment:
     case: str
     settings: Settings
     given: Capture | None = None  # stands in for the case's files
+    extensions: Extensions = field(default_factory=Extensions)
+    tinycudann: bool = False  # whether training reads its tables that way
 
     def recalled(self, request: Request) -> "Experiment":
         """With the settings that the folder's run was given, wherever `request` names no others."""
@@ -81,7 +84,7 @@ class Experiment:
 
     @property
     def folder(self) -> Folder:
-        return Folder(self.path(self.settings.general.base_exp_dir))
+        return Folder(self.path(self.settings.general.base_exp_dir), self.extensions)
 
     def path(self, pattern: str) -> Path:
         return Path(pattern.replace("CASE_NAME", self.name)).expanduser()

@@ -1,6 +1,7 @@
 """A fit in a run's folder."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -39,7 +40,8 @@ def fit_run(experiment: Experiment, device: torch.device, clock: Clock) -> dict[
     stop, seed, steps = StopRequest(), settings.train.seed, settings.train.end_iter
     with folder.claimed(), TemporaryDirectory(prefix=".fit.", dir=root) as scratch, on_stop_signals(stop):
         deadline = clock.after(1) - _EXIT_SECONDS
-        summary = fit(source, settings.fit, scratch, device, steps=steps, seed=seed, deadline=deadline, stop=stop)
+        how = partial(fit, steps=steps, seed=seed, deadline=deadline, stop=stop, tinycudann=experiment.tinycudann)
+        summary = how(source, settings.fit, scratch, device)
         folder.set_aside_run(RESULTS)
         for path in sorted(Path(scratch).iterdir()):
             path.rename(root / path.name)

@@ -5,7 +5,7 @@ import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +18,7 @@ from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MARKER, adopt
 from recon.config.confs import read_conf
 from recon.config.settings import REMEMBERED_SECTIONS, Settings, entries_of
 from recon.errors import InputError
+from recon.extensions import Extensions
 from recon.files import partial_files
 from recon.model.checkpoint import Checkpoint, DamagedCheckpointError, load_checkpoint, save_checkpoint
 from recon.model.migrations import recorded_choices
@@ -45,6 +46,7 @@ def _result_entries(conf: Path, _content: bytes) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Folder:
     root: Path
+    extensions: Extensions = field(default_factory=Extensions)  # that its checkpoints may need
 
     @property
     def mesh(self) -> Path:
@@ -194,14 +196,15 @@ class Folder:
         """The newest checkpoint that is whole."""
         for path in self.checkpoints():
             try:
-                return load_checkpoint(path, device)
+                return load_checkpoint(path, device, self.extensions)
             except DamagedCheckpointError:
                 log.warning("Passing over %s, which is damaged.", path)
         return None
 
     def load(self, device: torch.device | str = "cpu", name: str | None = None) -> Checkpoint:
         """The named checkpoint, or else the newest that is whole."""
-        checkpoint = self.newest(device) if name is None else load_checkpoint(self.checkpoint_named(name), device)
-        if checkpoint is None:
+        if name is not None:
+            return load_checkpoint(self.checkpoint_named(name), device, self.extensions)
+        if (checkpoint := self.newest(device)) is None:
             raise InputError(f"{self.root} holds no usable checkpoint. {_NO_RUN}")
         return checkpoint

@@ -12,6 +12,7 @@ import torch
 
 from recon.capture.capture import Capture
 from recon.config.settings import Settings, conf_text, differing
+from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
 from recon.experiment.budget import Plan, plan_finish
@@ -22,6 +23,7 @@ from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
+from recon.extensions import is_code
 from recon.files import write_bytes
 from recon.model.checkpoint import Checkpoint
 from recon.monitor.board import Board
@@ -77,7 +79,8 @@ def train(
 
 def _check_method(settings: Settings) -> None:
     """Before the photos are read. One conf may also serve `fit`, but one that changes only that is a mistake."""
-    plan_encoder(settings.model.encoder)
+    if not is_code(settings.model.encoder.kind):
+        plan_encoder(settings.model.encoder)
     if (unused := differing(settings, Settings(), ("fit",))) and settings.model == Settings().model:
         raise InputError(f"{unused[0]} is for --mode fit --input PATH. To reconstruct, set keys of model.encoder.")
 
@@ -150,9 +153,11 @@ def _session(
     rates = {name: rate * share for name, rate in vars(settings).items() if name.endswith("learning_rate") and rate}
     with clock.stage("start"):
         photos = prepare_photos(capture, device)
-        if resumed is None:
-            model = begin(capture, photos, experiment.settings.model, settings, clock.after(_START_SHARE))
-        trainer = Trainer(Objective(resumed.model if resumed else model, photos, replace(settings, **rates)))
+        method, deadline = experiment.settings.model, clock.after(_START_SHARE)
+        model = resumed.model if resumed else begin(capture, photos, method, settings, deadline, experiment.extensions)
+        if experiment.tinycudann:
+            tiny_cuda.use_in(model)
+        trainer = Trainer(Objective(model, photos, replace(settings, **rates)))
         # Compiles the field's kernels, which is no cost of the first preview.
         trainer.model.field.sdf(torch.zeros(1, 3, device=device))
     if resumed is not None:

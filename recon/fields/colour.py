@@ -23,6 +23,10 @@ class Surface(NamedTuple):
     values: Float[Tensor, "rays channels"]  # the appearance's own
 
 
+def mirror(directions: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
+    return directions - 2 * (normals * directions).sum(1, keepdim=True) * normals
+
+
 class Appearance(nn.Module):
     """`forward` gives values at samples, whose points are in [-1, 1]^3. `shade` makes a colour of each ray's mean."""
 
@@ -54,9 +58,8 @@ class PlaneColour(Appearance):
         features: Float[Tensor, "n features"],
     ) -> Float[Tensor, "n 3"]:
         """The mirror direction is an input because highlights are a function of it."""
-        facing = (normals * directions).sum(1, keepdim=True)
-        mirrored = directions - 2 * facing * normals
-        return self.network(torch.cat([self.encoder(points)[0], features, normals, directions, mirrored, facing], 1))
+        view = [directions, mirror(directions, normals), (normals * directions).sum(1, keepdim=True)]
+        return self.network(torch.cat([self.encoder(points)[0], features, normals, *view], 1))
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         return {"tables": list(self.encoder.parameters()), "colour": list(self.network.parameters())}

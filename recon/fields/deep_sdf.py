@@ -1,15 +1,13 @@
 """The distance networks of NeuS, VolSDF, HF-NeuS and PET-NeuS."""
 
-from dataclasses import replace
-
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
-from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.encoding.encoder import attending_once
 from recon.fields.mlp import Mlp, positional_encoding
-from recon.fields.sdf import Geometry
+from recon.fields.sdf import Geometry, feature_count, features_of, linearised
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
 from recon.kernels.gpu.memory import in_chunks
@@ -29,14 +27,14 @@ class DeepSdf(nn.Module):
     With `is_sphere` the network itself starts as a sphere, and `start` is only its box. Otherwise it corrects `start`.
     """
 
-    def __init__(self, start: Volume, encoding: EncoderSettings, settings: SdfSettings, is_sphere: bool) -> None:
+    def __init__(self, start: Volume, encoder: nn.Module | None, settings: SdfSettings, is_sphere: bool) -> None:
         super().__init__()
         self.start, self.settings, self.is_sphere = start, settings, is_sphere
-        self.encoder = Encoder(replace(encoding, position=False)) if settings.d_in is None else None
+        self.encoder = encoder
         self.progress = nn.Buffer(torch.tensor(0.0))  # of training, which opens HF-NeuS's octaves
         self.sharpness = nn.Buffer(torch.tensor(1.0))  # the renderer's s, which narrows HF-NeuS's band
         encoded, hidden = 3 + 6 * settings.multires, [settings.d_hidden] * settings.n_layers
-        columns = 0 if self.encoder is None else self.encoder.plan.columns
+        columns = 0 if self.encoder is None else feature_count(self.encoder)
         self.base = Mlp([encoded + columns, *hidden, settings.d_out], _soft_relu, settings.skip_in)
         self.base.start_as_sphere(settings.bias, slice(3, encoded))
         self.displacement = None
@@ -58,26 +56,21 @@ class DeepSdf(nn.Module):
             (0.5 + self.progress).clamp(max=1) * share * (self.settings.multires + self.settings.displacement_multires)
         )
 
-    def _base(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Float[Tensor, "n outputs"]:
+    def _base(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n outputs"]:
         inputs = positional_encoding(points * self.settings.scale, range(self.settings.multires), self._opened(0.5))
         if self.encoder is not None:
-            boxed = self.start.to_box(points)
-            features, slopes = self.encoder(boxed.detach(), points.requires_grad, attend)
-            if points.requires_grad:
-                # The look-up gives its own Jacobian; this term is zero, and hands that to autograd.
-                features = features + (slopes * (boxed - boxed.detach()).T[..., None]).sum(0)
-            inputs = torch.cat([inputs, features], 1)
+            inputs = torch.cat([inputs, features_of(self.encoder, self.start.to_box(points))], 1)
         outputs = self.base(inputs)
         distance = outputs[:, 0] / self.settings.scale
         if not self.is_sphere:
-            start, slopes = self.start(points)
-            distance = distance + start + (slopes * (points - points.detach())).sum(1)
+            start, slopes = self.start(points.detach())
+            distance = distance + linearised(start[:, None], slopes.T[..., None], points)[:, 0]
         return torch.cat([distance[:, None], outputs[:, 1:]], 1)
 
-    def _outputs(self, points: Float[Tensor, "n 3"], attend: bool) -> tuple[Tensor, Tensor | None]:
+    def _outputs(self, points: Float[Tensor, "n 3"]) -> tuple[Tensor, Tensor | None]:
         """The outputs, and the base's gradient where a displacement stands between them and the base."""
         if self.displacement is None:
-            return self._base(points, attend), None
+            return self._base(points), None
         training = torch.is_grad_enabled()
         with torch.enable_grad():
             points = points if points.requires_grad else points.detach().requires_grad_()
@@ -92,14 +85,15 @@ class DeepSdf(nn.Module):
         moved = points - 4 * steepness.clamp(max=1) * inside * (1 - inside) * amount * normalize(gradient.detach())
         return self._base(moved), gradient
 
-    def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
         training = torch.is_grad_enabled()
         with torch.enable_grad():
-            points = points.detach().requires_grad_()
-            outputs, undisplaced = self._outputs(points, attend)
+            points = points if points.requires_grad else points.detach().requires_grad_()
+            outputs, undisplaced = self._outputs(points)
             (gradient,) = torch.autograd.grad(outputs[:, 0].sum(), points, create_graph=training)
         return Geometry(outputs[:, 0], gradient, outputs[:, 1:], undisplaced)
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
-        return in_chunks(lambda chunk: self._outputs(chunk, False)[0][:, 0], points, _CHUNK)
+        with attending_once(self):
+            return in_chunks(lambda chunk: self._outputs(chunk)[0][:, 0], points, _CHUNK)

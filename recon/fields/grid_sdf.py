@@ -58,7 +58,7 @@ class GridSdf(nn.Module):
         for level in self.levels:
             level.zero_()
 
-    def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
         distance, gradient = spline(self.grid, (points - self.base.lower) / self.base.voxel).split([1, 3], 1)
         return Geometry(distance[:, 0] * self.base.voxel, gradient, points[:, :0])
 

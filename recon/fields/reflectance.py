@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.fields.colour import Appearance, Surface
+from recon.fields.colour import Appearance, Surface, mirror
 from recon.fields.mlp import Mlp
+from recon.fields.sdf import linearised
 from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
+from recon.kernels.launch import in_use
 
 _CHANNELS = 8
 # Logarithms and logits at the start: grey paint, and a dielectric's F, its gloss and the room's brightness.
@@ -35,10 +37,7 @@ class _Tables(nn.Module):
     def forward(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 8"]:
         values, slopes = self.encoder(points.detach(), points.requires_grad)
         values = values @ self.summing
-        if points.requires_grad:
-            # This term is zero, and hands the look-up's own Jacobian to autograd.
-            values = values + ((slopes.detach() @ self.summing) * (points - points.detach()).T[..., None]).sum(0)
-        return values
+        return linearised(values, slopes.detach() @ self.summing, points) if points.requires_grad else values
 
 
 class Reflectance(Appearance):
@@ -78,13 +77,13 @@ class Reflectance(Appearance):
         """`own` says which rays mirror the object itself instead of the room, and its radiance there."""
         points, normals, directions, paint = surface
         grazing = (1 + (normals * directions).sum(1, keepdim=True)).clamp(0, 1)
-        mirrored = self._from_origin(points, _mirrored(surface))
+        mirrored = self._from_origin(points, mirror(directions, normals))
         material, shading, room = self.material(self.to_box(points)), self.shading(normals), self.environment(mirrored)
         correction = self.correction(torch.cat([material, shading, room, normals, mirrored, grazing], 1))
         head_on, gloss, brightness, _ = (material + self.mean_material).split([3, 1, 1, 3], 1)
         reflected = (room[:, :3] + correction + brightness).clamp(max=_BRIGHTEST).exp()
         if own is not None:
-            reflected = reflected.index_copy(0, *own) if points.is_cpu else torch.where(own[0], own[1], reflected)
+            reflected = torch.where(*own, reflected)
         diffuse = paint * shading[:, :3].clamp(max=_BRIGHTEST).exp()
         return (diffuse + head_on.sigmoid() * reflected).lerp(reflected, gloss.sigmoid() * grazing**5)
 
@@ -97,18 +96,12 @@ class Reflectance(Appearance):
 
     @torch.no_grad()
     def _mirrored_object(self, surface: Surface, solid: Volume) -> tuple[Tensor, Tensor]:
-        """The rays that meet the object again, and what they see. Off the CPU all rays are kept, with a mask."""
-        origins, directions = surface.points + surface.normals * (_LIFT * solid.spacing), _mirrored(surface)
+        """Which rays meet the object again, and what they see."""
+        origins = surface.points + surface.normals * (_LIFT * solid.spacing)
+        directions = mirror(surface.directions, surface.normals)
         depths = solid.trace(origins, directions, 0)[0]
         meets = depths.isfinite() & (depths > 0)
-        points, chosen = origins + torch.where(meets, depths, 0)[:, None] * directions, meets[:, None]
-        if points.is_cpu:
-            chosen = meets.nonzero()[:, 0]
-            points, directions = points[chosen], directions[chosen]
-        return chosen, self._radiance(
-            Surface(points, normalize(solid(points)[1]), directions, self(self.to_box(points)))
-        )
-
-
-def _mirrored(surface: Surface) -> Float[Tensor, "rays 3"]:
-    return surface.directions - 2 * (surface.normals * surface.directions).sum(1, keepdim=True) * surface.normals
+        chosen = in_use(meets)
+        points = (origins + torch.where(meets, depths, 0)[:, None] * directions)[chosen]
+        there = Surface(points, normalize(solid(points)[1]), directions[chosen], self(self.to_box(points)))
+        return meets[:, None], torch.zeros_like(origins).index_copy(0, chosen, self._radiance(there))

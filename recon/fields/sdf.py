@@ -1,4 +1,9 @@
-"""The signed distance field: a starting surface, plus what a small decoder makes of the encoder's features."""
+"""The signed distance field: a starting surface S_0, plus what a small decoder makes of the encoder's features f.
+
+    (S(x) - S_0(x)) / residual_scale, u(x) = MLP(f(x))
+
+This is PET-NeuS's (S, u) = MLP(f), with u the geometry feature, but for the start.
+"""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,13 +13,13 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import linear, silu
 
-from recon.encoding.encoder import Encoder, EncoderSettings
+from recon.encoding.encoder import Encoder, attending_once
+from recon.errors import InputError
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
 from recon.kernels.gpu.memory import in_chunks
 
 _CHUNK = 8192  # points whose features still fit the processor's cache
-_SCALE = 0.02  # of the decoder's output, which only corrects the starting surface
 
 
 class Geometry(NamedTuple):
@@ -27,42 +32,83 @@ class Geometry(NamedTuple):
         return Geometry._make(None if values is None else values[points] for values in self)
 
 
-class SdfField(nn.Module):
-    """Positive outside. Points are in the unit sphere's frame."""
+def feature_count(encoder: nn.Module) -> int:
+    """`encoder` is recon's own, or any module from points [n, 3] in [-1, 1] to features [n, count]."""
+    if isinstance(encoder, Encoder):
+        return encoder.plan.columns
+    features = encoder(torch.zeros(2, 3))
+    if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
+        raise InputError(f"{type(encoder).__name__} must give a tensor [n, features] for points [n, 3]. Correct it.")
+    return features.shape[1]
 
-    def __init__(self, start: Volume, encoding: EncoderSettings, settings: SdfSettings) -> None:
+
+def features_of(encoder: nn.Module, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n features"]:
+    """Autograd gets their first derivatives by the points, which for recon's own encoder its kernel works out."""
+    if not isinstance(encoder, Encoder):
+        return encoder(points)
+    features, slopes = encoder(points.detach(), points.requires_grad)
+    return linearised(features, slopes, points) if points.requires_grad else features
+
+
+def linearised(
+    values: Float[Tensor, "n columns"], slopes: Float[Tensor, "3 n columns"], points: Float[Tensor, "n 3"]
+) -> Float[Tensor, "n columns"]:
+    """`values`, plus a term that is zero and hands their `slopes` by the `points` to autograd."""
+    return values + (slopes * (points - points.detach()).T[..., None]).sum(0)
+
+
+class SdfField(nn.Module):
+    """Positive outside. Points are in the unit sphere's frame. Untrained, it is exactly the starting surface."""
+
+    def __init__(self, start: Volume, encoder: nn.Module, settings: SdfSettings) -> None:
         super().__init__()
-        self.start, self.encoder = start, Encoder(encoding)
-        sizes = [self.encoder.plan.columns] + [settings.d_hidden] * settings.n_layers
+        self.start, self.encoder, self.scale = start, encoder, settings.residual_scale
+        sizes = [feature_count(encoder)] + [settings.d_hidden] * settings.n_layers
         layers = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(sizes)]
         self.hidden = nn.ModuleList(layers)
         self.distance, self.feature = nn.Linear(sizes[-1], 1), nn.Linear(sizes[-1], settings.d_out - 1)
         with torch.no_grad():
-            # The tables start at zero. With these at zero too, the untrained field is exactly the starting surface.
-            layers[0].weight.mul_(2)[:, self.encoder.plain_columns] = 0
             for layer in (*layers, self.distance):
                 layer.bias.zero_()
+            if isinstance(encoder, Encoder):  # whose tables start at zero
+                layers[0].weight.mul_(2)[:, encoder.plain_columns] = 0
+            else:
+                self.distance.weight.zero_()
 
-    def forward(self, points: Float[Tensor, "n 3"], attend: bool = False) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
+        decode = self._with_slopes if isinstance(self.encoder, Encoder) else self._by_autograd
+        (hidden, slopes), (base, base_gradient) = decode(self.start.to_box(points)), self.start(points)
+        gradient = base_gradient + slopes * (2 * self.scale / self.start.extent)
+        return Geometry(base + self.scale * self.distance(hidden)[:, 0], gradient, self.feature(hidden))
+
+    def _with_slopes(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
         """The gradient is carried forward beside the values, so training needs no second derivative from autograd."""
-        values, slopes = self.encoder(self.start.to_box(points), slopes=True, attend=attend)
+        values, slopes = self.encoder(points, slopes=True)
         for layer in self.hidden:
             assert isinstance(layer, nn.Linear)
             inputs = layer(values)
             gate = torch.sigmoid(inputs)
             values = inputs * gate
             slopes = linear(slopes, layer.weight) * torch.addcmul(gate, values, 1 - gate)
-        base, base_gradient = self.start(points)
-        gradient = base_gradient + (slopes @ self.distance.weight[0]).T * (2 * _SCALE / self.start.extent)
-        return Geometry(base + _SCALE * self.distance(values)[:, 0], gradient, self.feature(values))
+        return values, (slopes @ self.distance.weight[0]).T
+
+    def _by_autograd(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
+        learning = torch.is_grad_enabled()
+        with torch.enable_grad():
+            hidden = self._hidden(points.requires_grad_())
+            return hidden, torch.autograd.grad(self.distance(hidden).sum(), points, create_graph=learning)[0]
+
+    def _hidden(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n hidden"]:
+        values = features_of(self.encoder, points)
+        for layer in self.hidden:
+            values = silu(layer(values))
+        return values
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
-        """The distance alone, for any number of points."""
-        return in_chunks(self._sdf, points, _CHUNK)
+        """The distance alone, for any number of points, and without a gradient."""
+        with attending_once(self):
+            return in_chunks(self._sdf, points, _CHUNK)
 
     def _sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:
-        values = self.encoder(self.start.to_box(points))[0]
-        for layer in self.hidden:
-            values = silu(layer(values), inplace=True)
-        return self.start(points)[0] + _SCALE * self.distance(values)[:, 0]
+        return self.start(points)[0] + self.scale * self.distance(self._hidden(self.start.to_box(points)))[:, 0]

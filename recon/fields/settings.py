@@ -15,6 +15,7 @@ class SdfSettings:
     d_hidden: int = 32  # the width of the SDF decoder
     n_layers: int = 1  # hidden layers
     d_out: int = 9  # the distance, and the geometry feature that the colour network gets
+    residual_scale: float = 0.02  # residual: the decoder's output is multiplied by this
     # true marks a conf as NeuS's: keys that it leaves out then take [NeuS's values](method.md#the-published-baselines)
     geometric_init: bool = False
     d_in: Literal[3] | None = None  # mlp: 3 reads the position alone; null reads model.encoder too
@@ -28,6 +29,7 @@ class SdfSettings:
     def __post_init__(self) -> None:
         ranges = {"multires": _OCTAVES, "displacement_multires": _OCTAVES, "bias": (0.01, 10), "scale": (0.01, 100)}
         ranges |= {"d_hidden": _WIDTH, "n_layers": _DEPTH, "d_out": (2, 1025), "skip_in": (1, self.n_layers)}
+        ranges |= {"residual_scale": (1e-4, 10)}
         require_ranges(self, "model.sdf_network", **ranges)
         deep = {"d_in": self.d_in, "multires": self.multires, "skip_in": self.skip_in}
         if self.kind != "mlp" and (key := next((key for key, used in deep.items() if used), None)):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
-from recon.encoding.encoder import Encoder
+from recon.encoding.encoder import Encoder, attending_once
 from recon.encoding.settings import MOST_RESOLUTION
 from recon.errors import InputError
 from recon.fitting.settings import FitEncoderSettings, FitSettings
@@ -69,13 +69,14 @@ class FittedModel(nn.Module):
         return decoder + sum(math.prod(table.shape) for table in self.encoder.plan.tables)
 
     def loss(self, points: Float[Tensor, "n d"], targets: Float[Tensor, "n outputs"], loss: Loss) -> Float[Tensor, ""]:
-        return mlp_loss(self.plan, self.decoder, self.encoder(points, attend=True)[0], targets, loss)
+        return mlp_loss(self.plan, self.decoder, self.encoder(points)[0], targets, loss)
 
     @torch.no_grad()
     def forward(self, points: Float[Tensor, "n d"]) -> Float[Tensor, "n outputs"]:
         """At points in [-1, 1]^d. Distances are in sides of the cube."""
         chunks = (chunk.to(self.decoder.device) for chunk in points.split(_CHUNK))
-        return torch.cat([mlp(self.plan, self.decoder, self.encoder(chunk)[0]).to(points.device) for chunk in chunks])
+        with attending_once(self):
+            return torch.cat([mlp(self.plan, self.decoder, self.encoder(at)[0]).to(points.device) for at in chunks])
 
     def query(self, coordinates: ArrayLike) -> Float32[np.ndarray, "*batch outputs"]:
         """Images: values from 0 to 1 at (u, v), from (0, 0) at the top left corner to (1, 1) at the bottom right.
@@ -99,7 +100,7 @@ class FittedModel(nn.Module):
 def save_model(model: FittedModel, path: Path) -> None:
     """The tables are stored in half precision, with attention applied once and for all."""
     settings = replace(model.settings, encoder=replace(model.settings.encoder, attention=False, bands_shared=False))
-    weights = {f"encoder.bands.{at}.table": band(attend=True).half() for at, band in enumerate(model.encoder.bands)}
+    weights = {f"encoder.bands.{at}.table": table.half() for at, table in enumerate(model.encoder.tables())}
     stored = {
         "fit_version": FORMAT_VERSION,
         "settings": asdict(settings),

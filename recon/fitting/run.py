@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
 from recon.files import write_bytes
@@ -53,6 +54,7 @@ def fit(
     seed: int = 0,
     deadline: float = math.inf,
     stop: object = False,
+    tinycudann: bool = False,
 ) -> dict[str, Any]:
     """Writes model.pth, what it decodes to, and summary.json, which is also returned.
 
@@ -68,6 +70,8 @@ def fit(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = FittedModel(settings, signal.domain).to(device)
+    if tinycudann:
+        tiny_cuda.use_in(model)
     # The first step compiles the kernels, which must not count as progress along a schedule in time.
     points, targets = signal.draw(1, torch.Generator())
     model.loss(points.to(device), targets.to(device), signal.loss).backward()

@@ -14,6 +14,7 @@ class FitEncoderSettings(EncoderSettings):
     resolutions: tuple[int, ...] = (32,)  # one a band, coarse to fine; for images, see fit.pixels_per_cell
     attention: bool = False  # self-attention inside windows of the tables
     windows: tuple[int, ...] = (4,)  # each band's attention window, or one for all; 0 for none
+    bands_shared: bool | None = False  # every band filters the same table; null shares wherever it can
     heads: int = 1  # of attention
     peps_levels: tuple[int, ...] = (3,)  # each band's L, or one for all
     peps_decay: float = 1.0  # the gain of each PEPS level over the one before

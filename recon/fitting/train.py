@@ -38,7 +38,8 @@ def train(model: FittedModel, signal: Signal, schedule: Schedule, seed: int = 0,
     with tqdm(total=1.0, bar_format=shape, disable=None, leave=False) as bar:
         while (progress := schedule.progress(step)) < 1 and not stop:
             points, targets = (own.to(model.decoder.device) for own in signal.draw(settings.batch_size, generator))
-            model.loss(points, targets, settings.loss or signal.loss).backward()
+            with optimiser.collecting():
+                model.loss(points, targets, settings.loss or signal.loss).backward()
             step += 1
             factor = min(1, step / _WARM_STEPS) * cosine_fall(progress, settings.learning_rate_alpha)
             optimiser.step(

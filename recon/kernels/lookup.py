@@ -6,6 +6,7 @@ point's table entries are blended with vectors across their channels.
 
 import math
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numba
@@ -18,7 +19,7 @@ from torch import Tensor
 
 from recon.kernels.compile import cuda, inlined, kernel, routine
 from recon.kernels.compile import thread as gpu_thread
-from recon.kernels.launch import gpus, launch
+from recon.kernels.launch import launch, runs_threads
 from recon.kernels.lookup_plan import INTERPOLATE, PRIMES, LookupPlan, PackedPlan, lookup_twin
 from recon.kernels.simd import accumulate, clamp, floats_at, floor, item, load, pick, splat, store, whole, wrap
 
@@ -31,6 +32,9 @@ _READ = 8 * _BLOCK  # the room for one read's corners, or for its places
 _GPU_PAIR, _GPU_READ = 2, 8
 GPU_CONSTANTS = {"_BLOCK": 1, "_STEP": 1, "_ACROSS": (0,), "_PAIR": _GPU_PAIR, "_READ": _GPU_READ}
 _GPU_BASIS, _GPU_READS, _GPU_LANES = 256, 128, 64
+_MOST_TABLES = 16  # addresses are padded to this many, so that one compiled GPU kernel serves every plan
+
+in_place: ContextVar[bool] = ContextVar("in_place", default=False)  # whether backward adds to each table's own `grad`
 
 Shape = tuple[int, ...]  # only its length counts, which Numba knows at compile time
 
@@ -327,9 +331,9 @@ def _run(kernels: Any, plan: LookupPlan, tables: Sequence[Tensor], points: Tenso
         in_place = table.is_contiguous() and table.device == device
         if table.shape != planned.shape or table.dtype != torch.float32 or not in_place:
             raise ValueError(f"A table must be contiguous float32 of shape {planned.shape}, on the points' device.")
-    addresses = tuple(table.data_ptr() for table in tables) or (0,)
+    addresses = tuple(table.data_ptr() for table in tables) + (0,) * (_MOST_TABLES - len(tables))
     # A tuple reaches a GPU with the launch, where an array would be one more copy to wait for.
-    inputs = plan.packed, addresses if device in gpus else np.array(addresses, np.int64), points, tuple(out)
+    inputs = plan.packed, addresses if runs_threads(device) else np.array(addresses, np.int64), points, tuple(out)
     sizes = plan.most_reads, numba.get_num_threads(), (0,) * plan.lanes, (0,) * plan.dimensions
     launch(*kernels, len(points), device, *inputs, *sizes)
 
@@ -338,15 +342,15 @@ class _Lookup(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, plan: LookupPlan, points: Tensor, slopes: bool, *tables: Tensor) -> tuple[Tensor, Tensor]:
         out = points.new_empty(len(points), plan.columns), points.new_empty(3 * slopes, len(points), plan.columns)
-        ctx.plan, ctx.tables = plan, tables
+        ctx.plan, ctx.tables, ctx.in_place = plan, tables, in_place.get()
         ctx.save_for_backward(points)
         _run((_gather, _gather_thread), plan, tables, points, out)
         return out
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        # A step touches little of a large table, so add to its gradient in place rather than build a dense one.
-        kept = [table.grad if table.is_leaf else None for table in ctx.tables]
+        # A step touches little of a large table, so the trainer spares itself a dense gradient.
+        kept = [table.grad if ctx.in_place and table.is_leaf else None for table in ctx.tables]
         fresh = [
             torch.zeros_like(table) if grad is None else None for table, grad in zip(ctx.tables, kept, strict=True)
         ]
@@ -358,10 +362,11 @@ class _Lookup(torch.autograd.Function):
 def lookup(
     plan: LookupPlan, tables: Sequence[Tensor], points: Float[Tensor, "n 3"], slopes: bool
 ) -> tuple[Float[Tensor, "n columns"], Float[Tensor, "axes n columns"]]:
-    """Features, and their Jacobian if `slopes` (else it has no axes). Differentiable in the tables only."""
+    """Features, and their Jacobian if `slopes` (else it has no axes). Points that need a gradient go to the twin."""
     if points.shape[1:] != (3,) or points.dtype != torch.float32:
         raise ValueError(f"Points must be float32 of shape [n, 3], not {points.dtype} of {list(points.shape)}.")
-    if _fits_a_thread(plan) if points.device in gpus else points.is_cpu:
+    fits = _fits_a_thread(plan) if runs_threads(points.device) else points.is_cpu
+    if fits and not (points.requires_grad and torch.is_grad_enabled()):
         return _Lookup.apply(plan, points.detach(), slopes, *tables)
-    features, jacobian = lookup_twin(plan, tables, points.detach())
+    features, jacobian = lookup_twin(plan, tables, points)
     return features, jacobian[: 3 * slopes]

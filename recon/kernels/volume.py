@@ -116,5 +116,7 @@ class _Spline(torch.autograd.Function):
 
 
 def spline(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 4"]:
-    """Differentiable in the grid only."""
-    return (_Spline.apply if has_kernels(points.device) else spline_twin)(grid, points.detach())
+    """Points that need a gradient go to the twin."""
+    if has_kernels(points.device) and not (points.requires_grad and torch.is_grad_enabled()):
+        return _Spline.apply(grid, points.detach())
+    return spline_twin(grid, points)

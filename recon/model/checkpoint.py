@@ -10,6 +10,7 @@ import torch
 from pydantic import TypeAdapter
 
 from recon.errors import InputError
+from recon.extensions import Extensions
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
 from recon.model.archive import read_archive, write_archive
@@ -40,6 +41,7 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "support": None if frame.support is None else frame.support.tolist(),
         "is_shaped": frame.is_shaped,
         "is_hurried": frame.is_hurried,
+        "is_baked": frame.is_baked,
         "footprint": model.rig.footprint,
         "sharpness": model.sharpness,
         # Copies, because a view would bring the optimiser's whole buffer with it.
@@ -50,7 +52,9 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     write_archive(stored, path)
 
 
-def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoint:
+def load_checkpoint(
+    path: Path, device: torch.device | str = "cpu", extensions: Extensions = Extensions()
+) -> Checkpoint:
     stored = _read(path)
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if version is None:
@@ -59,7 +63,9 @@ def load_checkpoint(path: Path, device: torch.device | str = "cpu") -> Checkpoin
         raise InputError(f"{path} has format {version}, and this recon reads 1 to {FORMAT_VERSION}. Upgrade recon.")
     try:
         stored = from_format_1(stored) if version == 1 else stored
-        checkpoint = Checkpoint(_model(stored), stored["training"], stored.get("history", {}))
+        checkpoint = Checkpoint(_model(stored, extensions), stored["training"], stored.get("history", {}))
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a model of this recon ({error}). Train the case again.") from error
     checkpoint.model.to(device)
@@ -76,13 +82,15 @@ def _read(path: Path) -> Any:
         raise DamagedCheckpointError(f"{path} is not a whole checkpoint ({cause}). Use another.") from error
 
 
-def _model(stored: dict[str, Any]) -> Model:
+def _model(stored: dict[str, Any], extensions: Extensions) -> Model:
     weights, support = stored["weights"], None if stored["support"] is None else np.array(stored["support"])
+    flags = (stored[name] for name in ("is_shaped", "is_hurried", "is_baked"))
     model = Model(
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
         Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),
         Rig(weights["rig.unproject"], weights["rig.centres"], stored["footprint"]),
-        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, stored["is_shaped"], stored["is_hurried"]),
+        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, *flags),
+        extensions=extensions,
     )
     model.load_state_dict(weights)
     model.sharpness = stored["sharpness"]

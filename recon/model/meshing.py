@@ -8,6 +8,7 @@ import trimesh
 from jaxtyping import Float, UInt8
 from torch.nn.functional import normalize
 
+from recon.encoding.encoder import attending_once
 from recon.errors import ReconstructionError, require_ranges
 from recon.fields.colour import Surface
 from recon.kernels.gpu.memory import in_chunks
@@ -36,6 +37,11 @@ class MeshSettings:
 
 
 def mesh_of(model: Model, settings: MeshSettings = MeshSettings()) -> trimesh.Trimesh:
+    with attending_once(model):
+        return _mesh_of(model, settings)
+
+
+def _mesh_of(model: Model, settings: MeshSettings) -> trimesh.Trimesh:
     support = None if model.frame.support is None else model.frame.support.astype(np.float32)
 
     def distance(points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:

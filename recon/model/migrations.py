@@ -1,6 +1,7 @@
 """Bringing what earlier releases stored up to today's form."""
 
 import math
+import re
 from typing import Any
 
 import torch
@@ -30,13 +31,36 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         weights["occupancy.nodes"] = (weights["occupancy.volume.grid"].abs() < 1).flatten().nonzero()[:, 0]
         weights["field.sharpness"] = (10 * weights["variance"]).exp().clamp(max=1e6)
         _split_moments(stored["training"]["moments"], stored["weights"])
-    return stored | {"format_version": 2, "weights": weights, "is_shaped": False, "is_hurried": False}
+    flags = {"is_shaped": False, "is_hurried": False, "is_baked": _bake(weights, stored)}
+    return stored | {"format_version": 2, "weights": weights} | flags
+
+
+def _rows(weights: torch.Tensor) -> int:
+    """In the optimiser's state."""
+    return math.ceil(weights.numel() / WIDTH)
+
+
+def _bake(weights: dict[str, torch.Tensor], stored: dict[str, Any]) -> bool:
+    """Whether there was attention. A band was its table plus attention's stored result, and becomes their sum."""
+    bands = [name.removesuffix("table") for name in weights if re.fullmatch(r"field\.encoder\.bands\.\d+\.table", name)]
+    if not any(f"{band}attended" in weights for band in bands):
+        return False
+    moments, is_shared = stored["training"]["moments"], stored["settings"]["encoder"]["bands_shared"]
+    rest, kept = moments["tables"], list[torch.Tensor]()
+    for band in bands:
+        table = weights[f"{band}table"] = weights[f"{band}table"] + weights.pop(f"{band}attended", 0)
+        own, rest = (kept[0], rest) if is_shared and kept else rest.tensor_split([_rows(table)], 1)
+        kept.append(own)
+        attention = [name for name in weights if name.startswith(f"{band}attention.")]
+        rest = rest[:, sum(_rows(weights.pop(name)) for name in attention) :]
+    moments["tables"] = torch.cat([*kept, rest], 1)
+    return True
 
 
 def _split_moments(moments: dict[str, torch.Tensor], weights: dict[str, torch.Tensor]) -> None:
     """One group held every network: first the field's, and then the colours' and the background's."""
     own = ("field.variance", "field.base.", "field.displacement.")
-    rows = sum(math.ceil(value.numel() / WIDTH) for name, value in weights.items() if name.startswith(own))
+    rows = sum(_rows(value) for name, value in weights.items() if name.startswith(own))
     moments["decoder"], moments["colour"] = moments.pop("networks").tensor_split([rows], 1)
 
 

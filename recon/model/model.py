@@ -1,6 +1,6 @@
 """Everything that training learns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -8,8 +8,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor, nn
 
-from recon.encoding.encoder import EncoderSettings
+from recon.encoding.encoder import Encoder, EncoderSettings, attending_once
 from recon.errors import InputError, require_ranges
+from recon.extensions import ENCODER, SAMPLER, Extensions, is_code
 from recon.fields.background import Background
 from recon.fields.colour import Appearance, DeepColour, PlaneColour
 from recon.fields.deep_sdf import DeepSdf
@@ -24,12 +25,12 @@ from recon.model.levels import Levels
 from recon.rendering.hierarchical import neus_samples
 from recon.rendering.occupancy import OccupancyGrid
 from recon.rendering.renderer import Rendering, Scene, render
-from recon.rendering.samples import Samples
+from recon.rendering.samples import Guide, Sampler, Samples
 from recon.rendering.settings import RendererSettings
 from recon.rendering.sparse import surface_samples, whole_ray_samples
 
 NETWORK_NODES = 48  # along a side of the start's grid, where that is only the occupancy grid of a network's own sphere
-_WHOLE_SECTIONS = 8
+_SAMPLERS: dict[str, Sampler] = {"surface": surface_samples, "whole": whole_ray_samples, "neus": neus_samples}
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,28 @@ class Frame:
     support: Float[np.ndarray, " 4"] | None
     is_shaped: bool = False  # whether stereo left the shape open, so that rendering had to find it
     is_hurried: bool = False  # whether a limit on steps or time cut that short, which no later training makes up for
+    is_baked: bool = False  # whether it comes from format 1, whose attention is now part of its tables
 
 
-def _field(settings: ModelSettings, start: Volume) -> SdfField | DeepSdf | GridSdf:
-    if settings.sdf_network.kind == "mlp":
-        return DeepSdf(start, settings.encoder, settings.sdf_network, settings.is_own_sphere)
-    return SdfField(start, settings.encoder, settings.sdf_network)
+def _encoder(settings: ModelSettings, frame: Frame, extensions: Extensions) -> nn.Module:
+    own = settings.encoder
+    if is_code(own.kind):
+        return extensions.get(own.kind, ENCODER)()
+    if frame.is_baked:
+        own = replace(own, attention=False, bands_shared=False)
+    # A deep network is given the position in its own encoding.
+    return Encoder(replace(own, position=own.position and settings.sdf_network.kind != "mlp"))
+
+
+def _field(
+    settings: ModelSettings, start: Volume, frame: Frame, extensions: Extensions
+) -> SdfField | DeepSdf | GridSdf:
+    network = settings.sdf_network
+    if network.kind == "residual":
+        return SdfField(start, _encoder(settings, frame, extensions), network)
+    return DeepSdf(
+        start, None if network.d_in else _encoder(settings, frame, extensions), network, settings.is_own_sphere
+    )
 
 
 def _appearance(settings: ModelSettings, box: Volume, frame: Frame) -> Appearance:
@@ -89,12 +106,18 @@ class Model(nn.Module):
     """Its points are in the unit sphere's frame, unless a method says otherwise."""
 
     def __init__(
-        self, settings: ModelSettings, start: Volume, rig: Rig, frame: Frame, grid: GridSdf | None = None
+        self,
+        settings: ModelSettings,
+        start: Volume,
+        rig: Rig,
+        frame: Frame,
+        grid: GridSdf | None = None,
+        extensions: Extensions = Extensions(),
     ) -> None:
         """`grid` takes the place of the field that `settings` describe."""
         super().__init__()
-        self.settings, self.frame, self.rig = settings, frame, rig
-        self.field = _field(settings, start) if grid is None else grid
+        self.settings, self.frame, self.rig, self.extensions = settings, frame, rig, extensions
+        self.field = _field(settings, start, frame, extensions) if grid is None else grid
         self.colours = _appearance(settings, start, frame)
         self.occupancy = OccupancyGrid(start if grid is None else grid.base)
         self.background = Background(settings.nerf) if settings.neus_renderer.n_outside else None
@@ -115,14 +138,16 @@ class Model(nn.Module):
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         """The parameters, by the optimiser's groups."""
-        named = list(self.field.named_parameters())
-        groups = {
-            "tables": [weights for name, weights in named if name.startswith(("encoder", "levels"))],
-            "decoder": [weights for name, weights in named if not name.startswith(("encoder", "levels"))],
+        groups: dict[str, list[nn.Parameter]] = {
+            "tables": [],
+            "attention": [],
+            "decoder": [] if self.variance is None else [self.variance],
             "exposures": [self.exposures],
             "poses": [self.rig.corrections],
         }
-        groups["decoder"][:0] = [] if self.variance is None else [self.variance]
+        for name, weights in self.field.named_parameters():
+            is_table = name.startswith(("encoder", "levels"))
+            groups["attention" if ".attention." in name else "tables" if is_table else "decoder"].append(weights)
         for name, parameters in self.colours.groups().items():
             groups[name] = groups.get(name, []) + parameters
         groups["colour"] += [] if self.background is None else self.background.parameters()
@@ -145,23 +170,26 @@ class Model(nn.Module):
             self.field.progress.fill_(progress)
             self.field.sharpness.fill_(self.scene(sharpness).sharpness)
 
+    @torch.no_grad()
     def sample(
         self, rays: Rays, sharpness: Scalar, shifts: Float[Tensor, " rays"], solid: Bool[Tensor, " rays"] | None = None
     ) -> Samples:
-        """`shifts` move the samples by -1/2 to 1/2 of their spacing. `solid` rays are known to show the object."""
-        settings, occupancy = self.settings.neus_renderer, self.occupancy.volume
-        if settings.sampler == "surface":
-            return surface_samples(self.field.sdf, occupancy, rays, sharpness, settings.n_samples, solid)
-        if settings.sampler == "whole":
-            return whole_ray_samples(occupancy, rays, sharpness, max(settings.n_samples, _WHOLE_SECTIONS), shifts)
-        return neus_samples(self.field.sdf, rays, settings, shifts)
+        """The arguments are as in `Guide`."""
+        settings = self.settings.neus_renderer
+        sampler = _SAMPLERS.get(settings.sampler) or self.extensions.get(settings.sampler, SAMPLER)
+        return sampler(rays, Guide(self.field.sdf, self.occupancy.volume, sharpness, shifts, settings, solid))
+
+    def forward(self, rays: Rays) -> Rendering:
+        """At the photos' mean exposure."""
+        scene = self.scene(self.sharpness)
+        with attending_once(self, torch.is_grad_enabled()):
+            samples = self.sample(rays, scene.sharpness, rays.origins.new_zeros(len(rays.origins)))
+            return render(scene, samples, self.field(samples.points), torch.ones_like(rays.origins))
 
     @torch.no_grad()
     def render(self, rays: Rays) -> Rendering:
-        """At the photos' mean exposure."""
-        scene = self.scene(self.sharpness)
-        samples = self.sample(rays, scene.sharpness, rays.origins.new_zeros(len(rays.origins)))
-        return render(scene, samples, self.field(samples.points), torch.ones_like(rays.origins))
+        """Without gradients."""
+        return self(rays)
 
     def world_distance(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
         """The signed distance in the capture's world frame. It is exact only near the surface."""

@@ -13,6 +13,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import summary
 from trimesh import transform_points
 
+from recon.encoding.encoder import Encoder
 from recon.mesh.ply import vertex_colours
 from recon.monitor.events import Event, Measured, Meshed, Validated
 from recon.monitor.images import bands, panels
@@ -75,7 +76,7 @@ def _summaries(event: Event) -> Iterator[Summary]:
         case Validated(_, comparison, model):
             for name, image in panels(comparison).items():
                 yield summary.image(f"Validation/{name}", image, dataformats="HWC")
-            if model.field.encoder is not None and (planes := bands(model.field.encoder)) is not None:
+            if isinstance(encoder := model.field.encoder, Encoder) and (planes := bands(encoder)) is not None:
                 yield summary.image("Planes/bands", planes, dataformats="HWC")
         case Meshed(_, mesh, capture):
             up = -capture.cameras.rotations[0, 1] if capture.up is None else capture.up

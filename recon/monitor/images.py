@@ -33,11 +33,11 @@ def bands(encoder: Encoder) -> Image | None:
     A 3D grid shows its middle slice. None where the encoder has only hashed tables, or no tables.
     """
     columns = []
-    for band, table in zip(encoder.bands, encoder.plan.tables, strict=True):
+    for band, table in zip(encoder.tables(), encoder.plan.tables, strict=True):
         if table.hashed:
             continue
         width, height = table.resolution[:2]
-        slices = band(False)[:, : math.prod(table.resolution)].view(table.parts, -1, height, width, table.channels)
+        slices = band[:, : math.prod(table.resolution)].view(table.parts, -1, height, width, table.channels)
         planes = slices[:, slices.shape[1] // 2][..., [at % table.channels for at in range(3)]].float().cpu().numpy()
         shades = to_bytes(0.5 + planes / (6 * planes.std() + 1e-12))
         how = cv2.INTER_AREA if width > _TILE else cv2.INTER_NEAREST

@@ -6,10 +6,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from recon.geometry.rig import Rays
-from recon.kernels.walk import FALLING
-from recon.rendering.occupancy import Distance
 from recon.rendering.opacity import composite, section_log_transmittance
-from recon.rendering.samples import Along, Samples
+from recon.rendering.samples import Along, Distance, Guide, Samples
 from recon.rendering.settings import RendererSettings
 
 _FIRST_SHARPNESS = 64  # of the first round of sampling; each round doubles it
@@ -51,11 +49,9 @@ def _edges(distance: Distance, rays: Rays, settings: RendererSettings, shifts: F
     return edges
 
 
-@torch.no_grad()
-def neus_samples(distance: Distance, rays: Rays, settings: RendererSettings, shifts: Float[Tensor, " rays"]) -> Samples:
-    """`shifts` move the even samples by -1/2 to 1/2 of their spacing. A background's follow in even inverse depths."""
-    edges, count = _edges(distance, rays, settings, shifts[:, None]), settings.n_outside
-    middles = (edges[:, 1:] + edges[:, :-1]) / 2
-    shares = 1 - (torch.arange(count, device=edges.device) + 1 + shifts[:, None]) / (count + 1)
-    ends = torch.full_like(middles, FALLING, dtype=torch.long)
-    return Samples.at(rays, middles, ends, torch.cat([edges, edges[:, -1:] / shares], 1))
+def neus_samples(rays: Rays, guide: Guide) -> Samples:
+    """A background's sections follow the object's, in even steps of inverse depth."""
+    shifts, count = guide.shifts[:, None], guide.settings.n_outside
+    edges = _edges(guide.distance, rays, guide.settings, shifts)
+    shares = 1 - (torch.arange(count, device=edges.device) + 1 + shifts) / (count + 1)
+    return Samples.between(rays, torch.cat([edges, edges[:, -1:] / shares], 1), count)

@@ -1,15 +1,12 @@
 """The occupancy grid: a coarse copy of the field, by which rays skip empty space."""
 
-from collections.abc import Callable
-
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from recon.errors import ReconstructionError
 from recon.fields.volume import Volume
-
-Distance = Callable[[Float[Tensor, "n 3"]], Float[Tensor, " n"]]
+from recon.rendering.samples import Distance
 
 _NEAR = 1.0  # voxels; these nodes and their neighbours are kept up to date
 _BLOCK = 4  # nodes along a side of the blocks, of which one node each is watched

@@ -8,6 +8,7 @@ from torch.nn.functional import logsigmoid
 from recon.rendering.samples import Along
 
 REACH = 5.0  # s * S beyond which the weights count as zero
+FLATTEST = -0.2  # the slope of S that is assumed along rays that enter more obliquely
 
 
 def log_transmittance_between(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
@@ -13,7 +13,7 @@ from recon.fields.sdf import Geometry
 from recon.fields.volume import Volume
 from recon.kernels.launch import Scalar
 from recon.kernels.walk import FALLING, PASSING, SOLID
-from recon.rendering.opacity import REACH, composite, log_transmittance_between, section_log_transmittance
+from recon.rendering.opacity import FLATTEST, REACH, composite, log_transmittance_between, section_log_transmittance
 from recon.rendering.samples import Along, Samples
 from recon.rendering.settings import RendererSettings
 
@@ -34,16 +34,37 @@ class Scene(NamedTuple):
 
 
 class Rendering(NamedTuple):
+    """All of it is differentiable in the model's weights. Lengths are those of the unit sphere's frame."""
+
     colour: Float[Tensor, "rays 3"]  # over the background, or else over black
     own_colour: Float[Tensor, "rays 3"]  # the object's, as if it were opaque
     weights: Along  # of the object's sections
     log_transmittance: Float[Tensor, " rays"]  # log(1 - opacity), of the object and the background together
-    normals: Float[Tensor, "rays 3"]  # unit vectors, or zero where a ray has no weight
-    enters: Bool[Tensor, " rays"]
+    samples: Samples
+    geometry: Geometry  # the field at the samples
 
     @property
     def opacity(self) -> Float[Tensor, " rays"]:
         return -self.log_transmittance.expm1()
+
+    @property
+    def normals(self) -> Float[Tensor, "rays 3"]:
+        """Unit vectors, or zero where a ray has no weight."""
+        return normalize(self.samples.mean(self.weights, normalize(self.geometry.gradient)), eps=1e-3)
+
+    @property
+    def depth(self) -> Float[Tensor, " rays"]:
+        """The mean distance along each ray to the object, by the weights; zero where it has none.
+
+        Sections that follow S are too few to move their mean, so each stands for where its tangent plane meets the ray.
+        """
+        samples, (sdf, gradient, *_) = self.samples, self.geometry
+        origins, directions = (part.index_select(0, samples.owners) for part in samples.rays)
+        depths = ((samples.points - origins) * directions).sum(1)
+        if samples.edges is None:
+            slopes = (gradient.detach() * directions).sum(1).clamp(max=FLATTEST)
+            depths = depths - sdf / slopes * (samples.pack(samples.ends) != PASSING)
+        return samples.mean(self.weights, depths[:, None])[:, 0]
 
 
 def _following_transmittance(samples: Samples, logits: Float[Tensor, " samples"]) -> Along:
@@ -105,4 +126,4 @@ def render(scene: Scene, samples: Samples, geometry: Geometry, gains: Float[Tens
     surface = Surface(points.detach(), normalize(normals, eps=1e-3), directions, values)
     own = scene.colours.shade(surface, gains, scene.occupancy)
     colour = own * weights.sum(1, keepdim=True) + behind * gains
-    return Rendering(colour, own, weights, through, surface.normals, samples.enters)
+    return Rendering(colour, own, weights, through, samples, geometry)

@@ -9,6 +9,7 @@ import torch
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
+from recon.extensions import Extensions
 from recon.fields.reflectance import Reflectance
 from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
@@ -33,7 +34,12 @@ _WIDER_GAP = 0.05  # pixels by which corrected cameras may fit the outlines wors
 
 
 def begin(
-    capture: Capture, photos: GreyPhotos, settings: ModelSettings, train: TrainSettings, deadline: float = math.inf
+    capture: Capture,
+    photos: GreyPhotos,
+    settings: ModelSettings,
+    train: TrainSettings,
+    deadline: float = math.inf,
+    extensions: Extensions = Extensions(),
 ) -> Model:
     """On the device that `photos` are on. The work stays coarser if it would pass `deadline`, a `time.monotonic()`."""
     device, frame = photos.neighbours.device, Frame(capture.names, capture.to_world, capture.support)
@@ -58,7 +64,7 @@ def begin(
 
     def model_of(surface: Volume, frame: Frame) -> Model:
         torch.default_generator.manual_seed(train.seed)
-        return Model(settings, surface, rig, frame).to(device)
+        return Model(settings, surface, rig, frame, extensions=extensions).to(device)
 
     with torch.random.fork_rng(devices=[]):
         is_open = can_shape and lead.is_hull and lead.unexplained > _EXPLAINED

@@ -9,7 +9,6 @@ from torch.nn.functional import normalize
 
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
-from recon.kernels.gpu.graphs import Dial
 from recon.kernels.patches import Comparison, Patches, correlate
 from recon.model.levels import Levels
 from recon.stereo.photos import GreyPhotos, patch_offsets
@@ -17,7 +16,6 @@ from recon.training.settings import TrainSettings
 
 _PIXELS = 24
 _NOISE = 0.05  # a variance in grey levels; fainter texture counts less
-_KNEE = 0.3  # costs level off beyond this, so that a highlight or an unseen occlusion pulls little
 _LEAST_FACING = 0.05  # the cosine between the normal and the direction to a camera
 _COARSE_END = 0.2  # the share of training after which patches may be at full size
 
@@ -46,11 +44,11 @@ class PatchLoss:
         self.photos, self.levels, self.settings, self.generator = photos, levels, settings, generator
         offsets = patch_offsets(_PIXELS).to(generator.device)
         self.how = Comparison(photos.neighbours, offsets, _NOISE)
-        self.level = Dial(generator.device)
+        self.level = torch.zeros((), device=generator.device)
 
     def prepare(self, progress: float) -> None:
         """Early patches are coarser, and so pull from further."""
-        self.level.set(self.photos.stereo_level * max(0, 1 - progress / _COARSE_END))
+        self.level.fill_(self.photos.stereo_level * max(0, 1 - progress / _COARSE_END))
 
     def mismatch(self) -> tuple[Float[Tensor, ""], Float[Tensor, ""]]:
         """How many full-size pixels a typical patch's pixel spans, and how far its correlation falls short of 1."""
@@ -78,11 +76,11 @@ class PatchLoss:
         slots, weights = self._sources(occupancy, poses, hits)
         draws = torch.rand(len(slots), generator=self.generator, device=slots.device)
         earned = (draws[:, None] > self.levels.shares(self.photos.stereo_level + 1).cumsum(0)[:-1]).sum(1)
-        levels = earned.maximum((self.level.value + draws).long()).clamp(max=self.photos.stereo_level)
+        levels = earned.maximum((self.level + draws).long()).clamp(max=self.photos.stereo_level)
         patches = Patches(hits.views, hits.pixels, levels, slots)
         pairs = poses.pairs(self.photos.neighbours)
         scores = correlate(self.photos.pyramid, self.how, patches, tangent_planes(poses, hits), pairs)
         self.levels.record(levels, scores, weights)
         costs = 1 - scores
         agreement = (scores.detach() * weights).sum() / weights.sum().clamp(min=1e-9)
-        return (weights * costs / (costs + _KNEE)).mean(1), agreement
+        return (weights * costs / (costs + self.settings.patch_knee)).mean(1), agreement

@@ -31,6 +31,11 @@ class Hollowing(Objective):
         if model.frame.support is not None:
             self.losses["rest"] = _REST_WEIGHT, self._rest
 
+    @property
+    def is_repetitive(self) -> bool:
+        """The grid is composed anew before each step, at an address that no graph could know."""
+        return False
+
     def follow_field(self, step: int, progress: float) -> None:
         self.push = max(0, 1 - 1.3 * progress)
         if step % _TIDY_STEPS == 0 and 0 < progress < 0.9:

@@ -28,7 +28,7 @@ def relative_colour(rendering: Rendering, batch: Batch) -> ColourFit:
     Fading never pays where the outline or the solid says that the object is there. Where the outline is in doubt the
     backdrop shows through, and the photo decides.
     """
-    opacity, solid = rendering.opacity, rendering.enters
+    opacity, solid = rendering.opacity, rendering.samples.enters
     counts = (opacity > 1e-3) * (1 - batch.certainty)
     if batch.masks is not None:
         counts = counts + batch.certainty * (batch.masks > _WHOLE) * opacity.detach()
@@ -51,7 +51,7 @@ def neus_colour(rendering: Rendering, batch: Batch) -> ColourFit:
 def outline_mask(rendering: Rendering, batch: Batch) -> Float[Tensor, ""]:
     """Cross-entropy, as far as the outline is certain. A ray that enters the solid is opaque already."""
     assert batch.masks is not None
-    log_opacity = torch.where(rendering.enters, 0, rendering.opacity.clamp(min=1e-12).log())
+    log_opacity = torch.where(rendering.samples.enters, 0, rendering.opacity.clamp(min=1e-12).log())
     return -(batch.certainty * (batch.masks * log_opacity + (1 - batch.masks) * rendering.log_transmittance)).mean()
 
 

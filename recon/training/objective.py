@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,11 +11,14 @@ from jaxtyping import Float, Int
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from recon.encoding.encoder import Encoder
+from recon.errors import InputError
+from recon.extensions import LOSSES
 from recon.fields.reflectance import Reflectance
 from recon.fields.sdf import Geometry
 from recon.geometry.rig import Poses
-from recon.kernels.gpu.graphs import Dial
-from recon.kernels.launch import Scalar
+from recon.kernels.launch import Scalar, in_use
+from recon.kernels.lookup import lookup
 from recon.model.model import Model
 from recon.rendering.renderer import Rendering, render
 from recon.rendering.samples import Samples
@@ -30,10 +34,9 @@ log = logging.getLogger(__name__)
 
 Statistics = dict[str, Float[Tensor, ""]]  # by TensorBoard tag
 
-_OCCUPANCY_STEPS = 24  # to bring the whole occupancy grid up to date
+_OCCUPANCY_FREQ, _PARTS = 4, 6  # every so many steps, one of so many parts of the occupancy grid is brought up to date
 _EIKONAL_RADIUS = 1.2
 _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
-_SHAPED_NOISINESS = 28
 # Correlations at which patches count not at all and in full: for the surface, and for the cameras.
 FOR_SURFACE, FOR_CAMERAS = (0.1, 0.25), (0.2, 0.3)
 _PAINTED = (0.2, 0.35)
@@ -66,7 +69,8 @@ class Evaluation(NamedTuple):
 class Objective:
     def __init__(self, model: Model, photos: GreyPhotos, settings: TrainSettings) -> None:
         self.model, self.settings, self.annealed = model, settings, 1.0
-        self.generator, self.sharpness = torch.Generator(model.device).manual_seed(settings.seed), Dial(model.device)
+        self.generator = torch.Generator(model.device).manual_seed(settings.seed)
+        self.sharpness = torch.zeros((), device=model.device)
         self.pool = PixelPool(photos, model, settings)
         self.patch_loss = PatchLoss(photos, model.levels, settings, self.generator)
         losses: Losses = {
@@ -74,9 +78,11 @@ class Objective:
             "eikonal": (settings.igr_weight, _eikonal),
             "mask": (settings.mask_weight * (self.pool.masks is not None), self._mask),
             "patch": (settings.patch_weight, self._patch),
-            "smooth": (settings.smooth_weight, lambda step: smoothness_loss(step.probes.normals)),
+            "smooth": (settings.smooth_weight, lambda step: smoothness_loss(step.probes.normals, settings.smooth_knee)),
             "curvature": (settings.curvature_weight, self._curvature),
         }
+        for name, weight in settings.losses:
+            losses[f"own_{name.rpartition(':')[2]}"] = weight, partial(_own_loss, model.extensions.get(name, LOSSES))
         self.losses = {name: loss for name, loss in losses.items() if loss[0] or name == "color"}
         self.probes_a_ray = settings.probes_per_ray * bool(settings.smooth_weight or settings.curvature_weight)
         self.needs_occupancy = model.needs_occupancy or bool(self.probes_a_ray or settings.patch_weight)
@@ -87,29 +93,35 @@ class Objective:
                 "model.neus_renderer.n_outside = 32 unless their background is black."
             )
 
+    @property
+    def is_repetitive(self) -> bool:
+        """Whether every step is the same operations on the same memory, as a CUDA graph needs."""
+        model = self.model
+        has_own_lookups = all(part.lookup is lookup for part in model.modules() if isinstance(part, Encoder))
+        return model.settings.is_light and has_own_lookups and not model.extensions.code
+
     def prepare(self, step: int, progress: float) -> None:
         """Everything that differs from step to step."""
         self.model.advance(progress, 1 / (self.model.rig.footprint * blur(self.settings, progress)))
-        self.sharpness.set(self.model.sharpness)
+        self.sharpness.fill_(self.model.sharpness)
         self.annealed = annealing(self.settings, step, progress)
         self.patch_loss.prepare(progress)
         self.follow_field(step, progress)
 
     def follow_field(self, step: int, progress: float) -> None:
-        if self.needs_occupancy:
-            self.model.occupancy.refresh(self.model.field.sdf, step % _OCCUPANCY_STEPS, _OCCUPANCY_STEPS)
+        if self.needs_occupancy and step % _OCCUPANCY_FREQ == 0:
+            self.model.occupancy.refresh(self.model.field.sdf, step // _OCCUPANCY_FREQ % _PARTS, _PARTS)
 
-    def evaluate(self, batch: Batch, attend: bool) -> Evaluation:
-        """Off the CPU this never waits, unless the sampler or the field is NeuS's, so a CUDA graph can replay it."""
+    def evaluate(self, batch: Batch) -> Evaluation:
         model, settings, count = self.model, self.settings, len(batch.views)
         poses = model.rig() if settings.refine_poses else model.rig().detach()
-        scene = model.scene(self.sharpness.value)._replace(annealed=self.annealed, shading=self._shading())
+        scene = model.scene(self.sharpness)._replace(annealed=self.annealed, shading=self._shading())
         shifts = (torch.rand(count, generator=self.generator, device=model.device) - 0.5) * scene.settings.perturb
         solid = None if batch.masks is None else batch.masks > 0.5
         samples = model.sample(poses.detach().rays(batch.views, batch.pixels), scene.sharpness, shifts, solid)
         spacing = settings.probe_pixels * model.rig.footprint * self.patch_loss.mismatch()[0]
         rows = probe_points(model.occupancy, round(count * self.probes_a_ray), spacing, self.generator)
-        geometry, first = model.field(torch.cat([samples.points, rows.flatten(0, 1)]), attend), len(samples.points)
+        geometry, first = model.field(torch.cat([samples.points, rows.flatten(0, 1)])), len(samples.points)
         rendering = render(scene, samples, geometry.part(slice(first)), model.gains().index_select(0, batch.views))
         fit = COLOUR_LOSSES[settings.colour_loss](rendering, batch)
         normals = normalize(geometry.gradient[first:]).view(rows.shape)
@@ -133,9 +145,9 @@ class Objective:
 
     def _curvature(self, step: Step) -> Float[Tensor, ""]:
         """The worse the photos agree, the more of what they ask for is noise. On gloss they agree on false relief."""
-        loss = curvature_loss(step.probes.normals)
+        loss = curvature_loss(step.probes.normals, self.settings.curvature_knee)
         if self.model.frame.is_shaped:
-            return loss * _SHAPED_NOISINESS
+            return loss * self.settings.shaped_curvature
         if "patch" not in self.losses:
             return loss
         return loss * (self.patch_loss.mismatch()[1] / _GOOD_MISMATCH).clamp(min=1) ** 6
@@ -147,13 +159,20 @@ class Objective:
         means = samples.mean(weights, torch.cat([samples.points, geometry.sdf[:, None], geometry.gradient], 1))
         real = (visible > 0.05) & (samples.enters | (samples.edges is not None))
         trust = self.patch_trust(*FOR_SURFACE)
-        chosen = real.nonzero()[:: 1 if trust > 0 else _WATCHED, 0] if real.is_cpu else slice(None)
+        chosen = in_use(real & ((trust > 0) | (torch.arange(len(real), device=real.device) % _WATCHED == 0)))
         points, sdf, gradient = means[chosen].split([3, 1, 3], 1)
         hits = Hits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
         costs, step.statistics["Statistics/patch_correlation"] = self.patch_loss(
             self.model.occupancy.volume, step.poses, hits
         )
         return costs @ visible[chosen] / len(visible) * trust
+
+
+def _own_loss(function: Callable[[Rendering, Batch], Tensor], step: Step) -> Float[Tensor, ""]:
+    loss = function(step.rendering, step.batch)
+    if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
+        raise InputError(f"A loss in {LOSSES} must give one number, as a tensor that depends on the rendering.")
+    return loss
 
 
 def _eikonal(step: Step) -> Float[Tensor, ""]:

@@ -10,9 +10,6 @@ from torch.nn.functional import normalize
 from recon.kernels.launch import Scalar
 from recon.rendering.occupancy import OccupancyGrid
 
-# Radians. Much larger differences cost hardly more, so that edges stay sharp.
-_BEND_KNEE, _TWIST_KNEE = 0.1, 0.02
-
 
 class Probes(NamedTuple):
     """Points all over the surface, seen or not, and the field there."""
@@ -38,20 +35,21 @@ def probe_points(
 
 
 def saturating(differences: Float[Tensor, "n 3"], knee: float) -> Float[Tensor, " n"]:
-    """Quadratic below the knee, and logarithmic above."""
+    """knee log(1 + |d|^2 / knee^2), which is quadratic below the knee and logarithmic above, so edges stay sharp."""
     return knee * (differences.square().sum(1) / knee**2).log1p()
 
 
 def eikonal_loss(gradients: Float[Tensor, "n 3"], counted: Bool[Tensor, " n"]) -> Float[Tensor, ""]:
+    """The mean of (|grad S| - 1)^2 (Gropp et al. 2020)."""
     lengths = torch.where(counted[:, None], gradients, 3**-0.5).norm(dim=1)
     return (lengths - 1).square().sum() / counted.sum().clamp(min=1)
 
 
-def smoothness_loss(normals: Float[Tensor, "3 n 3"]) -> Float[Tensor, ""]:
+def smoothness_loss(normals: Float[Tensor, "3 n 3"], knee: float) -> Float[Tensor, ""]:
     """How much the surface bends."""
-    return saturating(normals[0] - normals[2], _BEND_KNEE).mean()
+    return saturating(normals[0] - normals[2], knee).mean()
 
 
-def curvature_loss(normals: Float[Tensor, "3 n 3"]) -> Float[Tensor, ""]:
+def curvature_loss(normals: Float[Tensor, "3 n 3"], knee: float) -> Float[Tensor, ""]:
     """How much its bending changes. Balls and cylinders cost next to nothing, so this neither shrinks nor flattens."""
-    return saturating(normals[0] + normals[2] - 2 * normals[1], _TWIST_KNEE).mean()
+    return saturating(normals[0] + normals[2] - 2 * normals[1], knee).mean()

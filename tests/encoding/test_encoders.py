@@ -35,8 +35,9 @@ BARE = EncoderSettings(
 def _encoder(extent=CUBE, **changes):
     encoder = Encoder(replace(BARE, **changes), extent, smooth=False)
     torch.manual_seed(0)
-    for band in encoder.bands:
-        band.table.data.normal_()
+    for name, weights in encoder.named_parameters():
+        if name.endswith("table"):
+            weights.data.normal_()
     return encoder
 
 
@@ -143,26 +144,37 @@ def test_only_the_plain_columns_start_away_from_zero(kind):
 def test_attention_mixes_a_window_and_nothing_else(extent, resolution):
     encoder = _encoder(extent, resolutions=(resolution,), attention=True, windows=(2,))
     band, sides = encoder.bands[0], encoder.plan.tables[0].resolution[::-1]
-    assert torch.equal(band(attend=True), band.table)
-    band.attention.output.weight.data.normal_()
-    band(attend=True)[0, math.prod(sides) - 1].sum().backward()
+    band(None)[0, math.prod(sides) - 1].sum().backward()
     reached = band.table.grad[0, : math.prod(sides)].any(1).view(sides)
     assert reached[(slice(-2, None),) * len(sides)].all()
     assert reached.sum() == 2 ** len(sides)
-    assert torch.equal(band(attend=False), band(attend=True))
+
+
+def test_attention_is_the_papers_formula_in_each_window():
+    band = _encoder(SQUARE, resolutions=(6,), attention=True, windows=(3,)).bands[0]
+    projection, bias = (weights.data.normal_(0, 0.5) for weights in band.attention.parameters())
+    nodes = [(row, column) for row in range(3, 6) for column in range(3)]
+    window = [6 * row + column for row, column in nodes]
+    queries, keys, values = (band.table[0, window] @ projection.T).view(9, 3, 2, 4).permute(1, 2, 0, 3)
+    relative = torch.tensor([[5 * (y - v + 2) + x - u + 2 for v, u in nodes] for y, x in nodes])
+    expected = (queries @ keys.mT / 2 + bias[:, relative]).softmax(2) @ values
+    torch.testing.assert_close(band(None)[0, window], expected.transpose(0, 1).flatten(1), atol=1e-3, rtol=1e-3)
+
+
+def test_the_default_is_one_set_of_planes_with_three_filtered_bands():
+    encoder = Encoder(EncoderSettings())
+    assert [band.table is not None for band in encoder.bands] == [True, False, False, False]
+    assert [band.attention is not None for band in encoder.bands] == [True, True, True, False]
 
 
 def test_a_shared_table_gets_the_sum_of_its_bands_gradients():
     bands = {"resolutions": (4, 4, 4), "attention": True, "windows": (4, 2, 0), "modulation": True}
-    shared, apart = _encoder(**bands, bands_shared=True), _encoder(**bands)
-    for band in shared.bands[:2]:
-        band.attention.output.weight.data.normal_()
-    apart.load_state_dict(shared.state_dict())
-    shared.bands[0].table.grad = torch.zeros_like(shared.bands[0].table)  # as under the optimiser
+    shared, apart = _encoder(**bands, bands_shared=True), _encoder(**bands, bands_shared=False)
+    apart.load_state_dict(shared.state_dict() | {f"bands.{at}.table": shared.bands[0].table for at in (1, 2)})
     for encoder in (shared, apart):
-        encoder(_points(), attend=True)[0].square().sum().backward()
+        encoder(_points())[0].square().sum().backward()
     assert len(list(apart.parameters())) - len(list(shared.parameters())) == 2
-    torch.testing.assert_close(shared.bands[2].table.grad, sum(band.table.grad for band in apart.bands))
+    torch.testing.assert_close(shared.bands[0].table.grad, sum(band.table.grad for band in apart.bands))
 
 
 @pytest.mark.parametrize(

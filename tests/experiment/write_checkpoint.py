@@ -18,7 +18,7 @@ from recon.model.checkpoint import FORMAT_VERSION
 
 SMALLEST = {
     "model.start_resolution": 24,
-    "model.encoder.resolutions": [4, 4, 8, 8],
+    "model.encoder.resolutions": [8, 8, 8, 8],
     "model.rendering_network.resolutions": [4],
     "model.sdf_network.d_hidden": 8,
     "model.rendering_network.d_hidden": 8,

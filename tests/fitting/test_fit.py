@@ -170,7 +170,7 @@ def test_the_file_holds_what_attention_made_of_the_tables(tmp_path):
     for weights in model.encoder.parameters():
         weights.data.normal_()
     points = torch.rand(50, 2) * 2 - 1
-    expected = model.encoder(points, attend=True)[0]
+    expected = model.encoder(points)[0]
     save_model(model, tmp_path / "model.pth")
     torch.testing.assert_close(load_model(tmp_path / "model.pth").encoder(points)[0], expected, atol=0.01, rtol=0)
 

@@ -5,9 +5,7 @@ import pytest
 from recon.config.confs import find_conf, read_conf
 from recon.config.settings import settings_from
 from recon.devices import choice
-from recon.encoding import tiny_cuda
-from recon.kernels.gpu.graphs import replaying
-from recon.kernels.launch import gpus
+from recon.kernels import launch
 from recon.loading.load import load_capture
 from recon.scenes.catalogue import SCENES
 from recon.scenes.write import write_scene
@@ -19,7 +17,7 @@ SMALL = {
     "train.attention_freq": 3,
     "model.start_resolution": 32,
     "model.rendering_network.resolutions": [16],
-    "model.encoder.resolutions": [16, 16, 16, 32],
+    "model.encoder.resolutions": [16, 16, 16, 16],
 }
 
 
@@ -27,14 +25,16 @@ SMALL = {
 def _forget_devices():
     yield
     choice._prepared.cache_clear()
-    for devices in (gpus, replaying, tiny_cuda.devices):
-        devices.clear()
+    launch.has_cuda_kernels.cache_clear()
 
 
 @pytest.fixture
-def gpu():
+def gpu(monkeypatch):
     """A pretended one, `DEVICE`, with kernels and without graphs."""
-    gpus.add(DEVICE)
+    monkeypatch.setattr(launch, "THREADED", DEVICE.type)
+    monkeypatch.setattr(launch, "find_spec", lambda name: name)
+    monkeypatch.setenv("RECON_GPU", "kernels")
+    launch.has_cuda_kernels.cache_clear()
     with pretend_gpu() as pretend:
         yield pretend
 

@@ -77,6 +77,6 @@ def _address(tensor):
 
 
 if __name__ == "__main__":
-    launch.gpus.add(cpu := torch.device("cpu"))
+    cpu, launch.THREADED = torch.device("cpu"), "cpu"
     launch._run_threads, torch.Tensor.data_ptr = _simulate, _address
     print(json.dumps({name: probe.agrees(cpu) for name, probe in probes().items()}))

@@ -3,10 +3,8 @@
 import pytest
 import torch
 
-from recon.devices.choice import choose_device, probes, use_tinycudann
-from recon.encoding import tiny_cuda
-from recon.kernels.gpu.graphs import replaying
-from recon.kernels.launch import gpus
+from recon.devices.choice import check_tinycudann, choose_device, probes
+from recon.kernels.launch import runs_threads
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
 from recon.training.objective import Objective
@@ -18,12 +16,11 @@ CUDA = torch.device("cuda", 0)
 
 @pytest.mark.parametrize("name", list(probes()))
 def test_each_kernel_agrees_with_its_twin(name):
-    gpus.add(CUDA)
-    assert probes()[name].agrees(CUDA)
+    assert runs_threads(CUDA) and probes()[name].agrees(CUDA)
 
 
 def test_training_by_graphs_ends_where_the_cpus_does(small_block, small):
-    assert choose_device() in gpus & replaying
+    assert choose_device() == CUDA
     scores = []
     for device in (torch.device("cpu"), CUDA):
         photos = prepare_photos(small_block, device)
@@ -35,5 +32,4 @@ def test_training_by_graphs_ends_where_the_cpus_does(small_block, small):
 
 def test_tinycudann_agrees_with_the_twin():
     pytest.importorskip("tinycudann")
-    use_tinycudann(choose_device())
-    assert CUDA in tiny_cuda.devices
+    check_tinycudann(choose_device())

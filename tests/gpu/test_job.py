@@ -10,8 +10,6 @@ from recon.config.confs import find_conf, read_conf
 from recon.config.settings import settings_from
 from recon.devices.choice import probes
 from recon.errors import InputError
-from recon.kernels.gpu.graphs import replaying
-from recon.kernels.launch import gpus
 from recon.model.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from recon.model.meshing import MeshSettings, mesh_of
 from recon.model.pictures import compare
@@ -119,9 +117,9 @@ def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, save
         model.occupancy.refresh = lambda *_: None
         trainer.generator.manual_seed(0)
         objective.prepare(0, 0.5)
-        losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)), True)
+        losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)))
         sum(losses.values()).backward()
-        gradients = {name: weights.grad for name, weights in model.named_parameters()}
+        gradients = {name: weights.grad for name, weights in model.named_parameters() if weights.grad is not None}
         results.append({name: x.detach().cpu() for name, x in (losses | statistics | gradients).items()})
         assert 20 < int(hits) < 236
     for name, packed in results[0].items():
@@ -139,7 +137,7 @@ def test_replayed_steps_equal_plain_ones(saved, small_block, small, gpu, monkeyp
         )
         losses = [float(trainer.advance(step / 60)["Loss/loss"]) for step in range(14)]
         results.append((losses, trainer.rays, {name: x.cpu() for name, x in trainer.model.state_dict().items()}))
-        replaying.add(DEVICE)
+        monkeypatch.setenv("RECON_GPU", "graphs")
     assert len(replays) == 10
     torch.testing.assert_close(*results, atol=0, rtol=0)
 
@@ -156,8 +154,8 @@ def test_a_checkpoint_goes_to_the_device_and_back(saved, small_block, small, gpu
     assert back.advance(0.3)["Loss/loss"].isfinite()
 
 
-def test_without_kernels_the_twins_compute_on_the_device(gpu):
-    gpus.clear()
+def test_without_kernels_the_twins_compute_on_the_device(gpu, monkeypatch):
+    monkeypatch.setenv("RECON_GPU", "twins")
     assert [name for name, probe in probes().items() if not probe.agrees(DEVICE)] == []
 
 

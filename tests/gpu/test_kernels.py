@@ -46,7 +46,7 @@ def test_every_kernel_compiles_to_machine_code_for_sm_90(name, monkeypatch):
     compiled, probe = {}, probes().get(name) or lookup_probe(plan_encoder(EncoderSettings()))
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     monkeypatch.setattr(launch, "_run_threads", compile_only)
-    launch.gpus.add(CPU)
+    monkeypatch.setattr(launch, "THREADED", "cpu")
     probe.results(probe.kernel, probe.inputs)
     assert len(compiled) == 1 + bool(probe.learned)
     # Threads share the gradients that a backward pass adds to.

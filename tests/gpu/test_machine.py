@@ -4,21 +4,13 @@ import pytest
 import torch
 
 from recon.devices import choice
-from recon.devices.choice import choose_device, try_graphs, try_kernels
+from recon.devices.choice import choose_device
 from recon.errors import InputError
 from recon.kernels import launch
-from recon.kernels.gpu.graphs import REHEARSALS, Replayer, replaying
+from recon.kernels.gpu.graphs import REHEARSALS, Replayer, can_replay
 from recon.kernels.gpu.memory import in_chunks
-from recon.kernels.launch import gpus
 from tests.gpu import pretend
 from tests.gpu.pretend import DEVICE
-
-
-@pytest.fixture
-def unchecked(gpu, monkeypatch):
-    gpus.clear()
-    monkeypatch.setattr(choice, "find_spec", lambda name: name)
-    return gpu
 
 
 def _fail(*_, **__):
@@ -26,40 +18,36 @@ def _fail(*_, **__):
 
 
 @pytest.mark.parametrize(("level", "kernels", "graphs"), [("", 1, 1), ("kernels", 1, 0), ("twins", 0, 0)])
-def test_a_sound_device_gets_what_recon_gpu_allows(level, kernels, graphs, unchecked, monkeypatch):
+def test_a_device_gets_what_recon_gpu_allows(level, kernels, graphs, gpu, monkeypatch):
     monkeypatch.setenv("RECON_GPU", level)
+    assert (launch.runs_threads(DEVICE), can_replay(DEVICE)) == (kernels, graphs)
+
+
+def test_a_sound_device_passes_its_checks(gpu):
     assert choice._prepared(DEVICE) == DEVICE
-    assert (len(gpus), len(replaying)) == (kernels, graphs)
 
 
 @pytest.mark.parametrize("kernel", ["adam", "fuse", "march", "correlate", "pull_back", "spline", "gather", "scatter"])
-def test_one_wrong_kernel_leaves_the_twins_and_says_so(kernel, unchecked, monkeypatch, caplog):
+def test_one_wrong_kernel_refuses_the_device(kernel, gpu, monkeypatch):
     def run(loop, each, count, device, arguments):
         if each.__name__ == f"_{kernel}_thread":
-            unchecked.launch(loop, each, count, device, arguments)
+            gpu.launch(loop, each, count, device, arguments)
             floats = [x for x in torch.utils._pytree.tree_leaves(arguments) if getattr(x, "dtype", 0) == torch.float32]
             for tensor in floats:
                 tensor.mul_(1.05)
             if kernel != "scatter":  # whose targets are not among its arguments, so it runs twice
                 return
-        unchecked.launch(loop, each, count, device, arguments)
+        gpu.launch(loop, each, count, device, arguments)
 
     monkeypatch.setattr(launch, "_run_threads", run)
-    assert not try_kernels(DEVICE) and not gpus
-    assert "twins" in caplog.text and "wrong result" in caplog.text
+    with pytest.raises(InputError, match="wrong result"):
+        choice._prepared(DEVICE)
 
 
-def test_kernels_that_fail_or_are_missing_leave_the_twins(unchecked, monkeypatch, caplog):
+def test_a_kernel_that_fails_is_named(gpu, monkeypatch):
     monkeypatch.setattr(launch, "_run_threads", _fail)
-    assert not try_kernels(DEVICE) and "no such luck" in caplog.text
-    monkeypatch.setattr(choice, "find_spec", lambda name: None)
-    assert not try_kernels(DEVICE) and ".[gpu]" in caplog.text and not gpus
-
-
-def test_a_graph_that_misses_the_kernels_is_not_trusted(gpu, monkeypatch, caplog):
-    monkeypatch.setattr(gpu, "_do", lambda action: action())
-    try_graphs(DEVICE)
-    assert not replaying and "without CUDA graphs" in caplog.text
+    with pytest.raises(InputError, match=r"adam failed .*no such luck"):
+        choice._prepared(DEVICE)
 
 
 @pytest.mark.filterwarnings("ignore:called a synchronizing")
@@ -82,22 +70,26 @@ def test_work_that_cannot_be_recorded_is_still_done_once_a_call(trouble, gpu, mo
     [
         ("sound", "faster", "cuda"),
         ("broken", None, "cpu"),
+        ("without kernels", None, "cpu"),
         (None, "faster", "mps"),
         (None, "slower", "cpu"),
         (None, "broken", "cpu"),
     ],
 )
-def test_auto_takes_cuda_and_else_the_faster_of_mps_and_the_cpu(cuda, mps, chosen, monkeypatch):
-    monkeypatch.setenv("RECON_GPU", "twins")
+def test_auto_takes_cuda_and_else_the_faster_of_mps_and_the_cpu(cuda, mps, chosen, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "has_cuda_kernels", lambda: cuda != "without kernels")
+    monkeypatch.setattr(choice, "probes", dict)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda *_: "a card")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: bool(mps))
     monkeypatch.setattr(choice, "_computes", _fail if cuda == "broken" else lambda _: True)
     monkeypatch.setattr(choice, "beats_cpu", _fail if mps == "broken" else lambda _: mps == "faster")
     assert choose_device().type == chosen
+    assert ("pip install '.[gpu]'" in caplog.text) == (cuda == "without kernels")
 
 
 @pytest.mark.parametrize(("seconds", "wins"), [((1, 2), True), ((2, 1), False)])
-def test_the_race_goes_to_the_faster(seconds, wins, unchecked, monkeypatch):
+def test_the_race_goes_to_the_faster(seconds, wins, gpu, monkeypatch):
     clock = iter([time for own in seconds for time in (0, own) * 3])
     monkeypatch.setattr(choice, "_RACE_POINTS", 16)
     monkeypatch.setattr(choice, "perf_counter", lambda: next(clock))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from recon.devices.choice import use_tinycudann
+from recon.devices.choice import check_tinycudann
 from recon.encoding import tiny_cuda
 from recon.encoding.encoder import Encoder, EncoderSettings
 from recon.errors import InputError
@@ -75,13 +75,13 @@ def test_an_encoder_switches_back_end_and_keeps_its_weights(installed):
     for band in encoder.bands:
         band.table.data.normal_()
     own, names, Encoding.calls = encoder(points), list(encoder.state_dict()), 0
-    tiny_cuda.devices.add(CPU)
+    tiny_cuda.use_in(encoder)
     torch.testing.assert_close(encoder(points), own, atol=1e-3, rtol=1e-3)
     assert Encoding.calls == 2 and list(encoder.state_dict()) == names
-    assert not tiny_cuda.serves(Encoder(_settings("grid"), extent=(1, 2, 3)).plan, CPU)
+    assert not tiny_cuda.serves(Encoder(_settings("grid"), extent=(1, 2, 3)).plan)
 
 
 def test_asking_for_it_without_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "tinycudann", None)
     with pytest.raises(InputError, match=r"pip install .*tiny-cuda-nn"):
-        use_tinycudann(torch.device("cuda"))
+        check_tinycudann(torch.device("cuda"))

@@ -11,6 +11,7 @@ from recon.geometry.rig import Rays
 from recon.kernels.walk import PASSING, SOLID, walk, walk_twin
 from recon.rendering.hierarchical import neus_samples
 from recon.rendering.renderer import Scene, render
+from recon.rendering.samples import Guide
 from recon.rendering.settings import RendererSettings
 from recon.rendering.sparse import surface_samples, whole_ray_samples
 
@@ -49,13 +50,12 @@ def rays():
 @pytest.mark.parametrize(("sampler", "sharpness"), [("surface", 150.0), ("whole", 150.0), ("whole", 50.0)])
 def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, occupancy, rays):
     still, scene = torch.zeros(len(rays.origins)), Scene(DENSE, sharpness, Position(), None, occupancy, occupancy)
-    if sampler == "surface":
-        sparse = surface_samples(_distance, occupancy, rays, sharpness, 2, None)
-    else:
-        sparse = whole_ray_samples(occupancy, rays, sharpness, 12, still)
+    guide = Guide(_distance, occupancy, sharpness, still, DENSE)
+    sample, count = (surface_samples, 2) if sampler == "surface" else (whole_ray_samples, 12)
+    sparse = sample(rays, guide._replace(settings=RendererSettings(sampler, count)))
     ours, dense = (
         render(scene, samples, _field(samples.points), torch.ones_like(rays.origins))
-        for samples in (sparse, neus_samples(_distance, rays, DENSE, still))
+        for samples in (sparse, neus_samples(rays, guide))
     )
     assert ((dense.opacity > 0.1) & (dense.opacity < 0.9)).sum() > 40 and len(sparse.points) < 6 * len(still)
     # The worst are rays that dip just under a surface, which count as opaque or get a single section.

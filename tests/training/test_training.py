@@ -26,7 +26,7 @@ SMALL = {
     "model.rendering_network.resolutions": [32, 96],
 }
 SIZES = {
-    "pet_peps": {"model.encoder.resolutions": [16, 32, 48, 96]},
+    "pet_peps": {"model.encoder.resolutions": [48, 48, 48, 48]},
     "grid_peps": {"model.encoder.resolutions": [6, 12, 16, 48]},
 }
 

@@ -1,6 +1,7 @@
 """CUDA graphs: recording a piece of work once, so that repeating it costs the host one call."""
 
 import logging
+import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -8,23 +9,15 @@ from typing import Any
 
 import torch
 
-from recon.kernels.launch import Scalar
+from recon.kernels.launch import runs_threads
 
 log = logging.getLogger(__name__)
 
 REHEARSALS = 2  # the first compiles and uploads, and the second shows whether the work still waits
 
-replaying: set[torch.device] = set()  # the devices on which a trial graph has given the right result
 
-
-class Dial:
-    """A number that changes from step to step. Off the CPU it is a tensor, so that a graph reads its latest value."""
-
-    def __init__(self, device: torch.device) -> None:
-        self.value: Scalar = 0.0 if device.type == "cpu" else torch.zeros((), device=device)
-
-    def set(self, value: float) -> None:
-        self.value = self.value.fill_(value) if isinstance(self.value, torch.Tensor) else value
+def can_replay(device: torch.device) -> bool:
+    return runs_threads(device) and os.environ.get("RECON_GPU") != "kernels"
 
 
 class Replayer:
