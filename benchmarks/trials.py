@@ -25,6 +25,7 @@ Variant = Mapping[str, Any]  # settings by dotted key
 
 _TURN = 24  # steps; a GPU's host waits once in each
 _PACED_STEPS = 24
+_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def scores(checkpoint: Path, truth: Path) -> dict[str, float]:
     """On the CPU. The checkpoint and its mesh are deleted."""
     model, mesh = load_checkpoint(checkpoint).model, checkpoint.with_suffix(".ply")
     write_ply(mesh_of(model), mesh)
-    found = evaluate_mesh(mesh, EvaluationSettings(reference=str(truth)))
+    found = evaluate_mesh(mesh, EvaluationSettings(reference=str(truth), samples=_SAMPLES))
     checkpoint.unlink(), mesh.unlink()
     assert isinstance(model.field.encoder, Encoder)
     tables = [band.table for band in model.field.encoder.bands if band.table is not None]

@@ -84,7 +84,7 @@ def _read(path: Path) -> Any:
 
 def _model(stored: dict[str, Any], extensions: Extensions) -> Model:
     weights, support = stored["weights"], None if stored["support"] is None else np.array(stored["support"])
-    flags = (stored[name] for name in ("is_shaped", "is_hurried", "is_baked"))
+    flags = (stored.get(name, False) for name in ("is_shaped", "is_hurried", "is_baked"))
     model = Model(
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
         Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),

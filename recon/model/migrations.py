@@ -31,8 +31,7 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         weights["occupancy.nodes"] = (weights["occupancy.volume.grid"].abs() < 1).flatten().nonzero()[:, 0]
         weights["field.sharpness"] = (10 * weights["variance"]).exp().clamp(max=1e6)
         _split_moments(stored["training"]["moments"], stored["weights"])
-    flags = {"is_shaped": False, "is_hurried": False, "is_baked": _bake(weights, stored)}
-    return stored | {"format_version": 2, "weights": weights} | flags
+    return stored | {"format_version": 2, "weights": weights, "is_baked": _bake(weights, stored)}
 
 
 def _rows(weights: torch.Tensor) -> int:
