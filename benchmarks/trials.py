@@ -83,4 +83,6 @@ def scores(checkpoint: Path, truth: Path) -> dict[str, float]:
     checkpoint.unlink(), mesh.unlink()
     assert isinstance(model.field.encoder, Encoder)
     tables = [band.table for band in model.field.encoder.bands if band.table is not None]
-    return {name: found[name] for name in ("chamfer", "normal_deg", "stray")} | {"tables": sum(t.numel() for t in tables)}
+    return {name: found[name] for name in ("chamfer", "normal_deg", "stray")} | {
+        "tables": sum(t.numel() for t in tables)
+    }

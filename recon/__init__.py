@@ -10,12 +10,17 @@ from recon.errors import InputError, ReconstructionError
 
 if TYPE_CHECKING:
     from recon.api import (
+        Batch,
         Capture,
         Event,
         ExportReport,
+        Guide,
         Measured,
         Meshed,
+        Rays,
+        Rendering,
         Run,
+        Samples,
         Validated,
         Verdict,
         load_capture,
@@ -25,14 +30,19 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "Capture",
     "Event",
     "ExportReport",
+    "Guide",
     "InputError",
     "Measured",
     "Meshed",
+    "Rays",
     "ReconstructionError",
+    "Rendering",
     "Run",
+    "Samples",
     "Validated",
     "Verdict",
     "load_capture",

@@ -26,20 +26,29 @@ from recon.experiment.evaluate import evaluate
 from recon.experiment.export import export_run
 from recon.experiment.train import Start, train
 from recon.exporting.report import ExportReport
+from recon.geometry.rig import Rays
 from recon.loading import load
 from recon.model.meshing import mesh_of
 from recon.model.model import Model
 from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
 from recon.monitor.heard import hearing
 from recon.monitor.verdict import Verdict
+from recon.rendering.renderer import Rendering
+from recon.rendering.samples import Guide, Samples
+from recon.training.pixels import Batch
 
 __all__ = [
+    "Batch",
     "Capture",
     "Event",
     "ExportReport",
+    "Guide",
     "Measured",
     "Meshed",
+    "Rays",
+    "Rendering",
     "Run",
+    "Samples",
     "Validated",
     "Verdict",
     "load_capture",
@@ -113,7 +122,8 @@ def load_capture(case: str | Path, **settings: Any) -> Capture:
 
 def _with_loaded(settings: Mapping[str, Any], loaded: CaptureSettings) -> dict[str, Any]:
     """With the `dataset` settings that a capture was loaded with, since it is too late for others."""
-    entries, asked = dict(entries_of(loaded, "dataset.")), dict(entries_of(settings_from(settings)))
+    own = {key: value for key, value in settings.items() if key.startswith("dataset.")}
+    entries, asked = dict(entries_of(loaded, "dataset.")), dict(entries_of(settings_from(own)))
     # The height is held against the finished mesh.
     if loaded.object_height_mm is None or "dataset.object_height_mm" in settings:
         del entries["dataset.object_height_mm"]
@@ -165,9 +175,16 @@ def reconstruct(
     return Run(experiment, chosen)
 
 
-def open_run(case: Case, folder: str | Path, *, device: str = "auto", gpu: int | None = None) -> Run:
+def open_run(
+    case: Case,
+    folder: str | Path,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    gpu: int | None = None,
+) -> Run:
     """An earlier run, with the settings that it was given. Only `export` and `evaluate` read the case."""
-    experiment = _experiment(case, folder, DEFAULT_CONF, {}, recall=True)
+    experiment = _experiment(case, folder, DEFAULT_CONF, settings or {}, recall=True)
     if not experiment.folder.conf.is_file():
         raise InputError(f"{experiment.folder.root} holds no run. Give the folder that has its recording/config.conf.")
     return Run(experiment, choose_device(device, gpu))

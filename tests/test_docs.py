@@ -8,7 +8,7 @@ import pytest
 import trimesh
 
 from benchmarks.tiny import CONF
-from docs.write_settings import sections
+from docs.write_settings import PAGE, page, sections
 from recon.config.confs import read_conf
 from recon.config.settings import Settings, entries_of
 
@@ -26,6 +26,7 @@ def test_the_python_examples_run(tiny_case, tmp_path, monkeypatch, capsys):
 
 
 def test_the_settings_page_lists_every_key_with_its_own_comment():
+    assert PAGE.read_text("utf-8") == page(), "run python -m docs.write_settings"
     meanings = {f"{section}.{key}": text for section, rows in sections(Settings()) for key, _, text in rows}
-    assert set(meanings) == set(dict(entries_of(Settings())))
+    assert set(meanings) == set(dict(entries_of(Settings()))) and all(meanings.values())
     assert meanings["dataset.data_dir"].startswith("where the case is") and "`colmap`" in meanings["dataset.format"]

@@ -9,7 +9,7 @@ from recon.fields.sdf import Geometry
 from recon.fields.volume import sphere
 from recon.geometry.rig import Rays
 from recon.kernels.walk import PASSING, SOLID, walk, walk_twin
-from recon.rendering.hierarchical import neus_samples
+from recon.rendering.hierarchical import neus_samples, quantiles
 from recon.rendering.renderer import Scene, render
 from recon.rendering.samples import Guide
 from recon.rendering.settings import RendererSettings
@@ -69,3 +69,29 @@ def test_the_walk_agrees_with_its_twin_past_one_outline_and_into_the_next_ball(o
     ours, twin = walk(*inputs), walk_twin(*inputs)
     assert ((ours[..., 1] == PASSING).any(1) & (ours[..., 1] == SOLID).any(1)).sum() > 20
     assert ((ours - twin).abs().amax((1, 2)) < 0.02).float().mean() > 0.99
+
+
+@pytest.fixture(scope="module")
+def head_on():
+    """Through the nearer ball's centre, which it enters at a depth of 2.3; and 0.01 past its outline."""
+    return Rays(torch.tensor([[0.2, 0, -3], [0.51, 0, -3]]), torch.tensor([[0.0, 0, 1]] * 2))
+
+
+def test_surface_samples_lie_at_the_weights_quantiles_and_at_the_closest_pass(occupancy, head_on):
+    samples = surface_samples(
+        head_on, Guide(_distance, occupancy, 100.0, torch.zeros(2), RendererSettings(n_samples=4))
+    )
+    entering, passing = (samples.points[samples.owners == ray] for ray in (0, 1))
+    torch.testing.assert_close(torch.sigmoid(-100 * _distance(entering)), torch.arange(1, 8, 2) / 8, atol=0.02, rtol=0)
+    assert passing[:, 2].tolist() == pytest.approx([-0.4], abs=0.03) and samples.enters.tolist() == [True, False]
+
+
+def test_hierarchical_samples_gather_at_the_surface(occupancy, head_on):
+    settings = RendererSettings("neus", n_samples=16, n_importance=32)
+    edges = neus_samples(head_on, Guide(_distance, occupancy, 1.0, torch.zeros(2), settings)).edges[0]
+    assert len(edges) == 49 and (edges.diff() >= 0).all() and ((edges - 2.3).abs() < 0.02).sum() >= 20
+
+
+def test_quantiles_share_the_weights_equally():
+    found = quantiles(torch.tensor([[0.0, 1, 2, 4]]), torch.tensor([[1.0, 0, 3]]), 4)
+    torch.testing.assert_close(found, torch.tensor([[0.5, 7 / 3, 3, 11 / 3]]), atol=1e-3, rtol=0)

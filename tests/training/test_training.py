@@ -97,10 +97,33 @@ def test_start_field_colour_sampler_and_loss_combine_freely(start, field, colour
 
 
 def test_every_part_of_the_method_learns(block):
+    """Each weight moves by more than rounding or drift would, and undoing a band's or a network's training hurts."""
     trainer = _begun(block)
-    before = {name: weights.clone() for name, weights in trainer.model.named_parameters()}
-    model = _train(trainer, 40)
-    assert [name for name, weights in model.named_parameters() if torch.equal(weights, before[name])] == []
+    model, batch = trainer.model, trainer.pool.draw(2048, torch.Generator().manual_seed(0))
+    before = {name: weights.detach().clone() for name, weights in model.named_parameters()}
+    for step in range(60):
+        trainer.advance(step / 60)
+        model.zero_grad()  # as a listener might
+    moves = {name: float((weights.detach() - before[name]).abs().max()) for name, weights in model.named_parameters()}
+    assert [name for name, move in moves.items() if move < 0.005] == []
+
+    @torch.no_grad()
+    def errors():
+        trainer.generator.manual_seed(0)
+        losses, statistics, _ = trainer.objective.evaluate(batch)
+        return float(losses["patch"]), -float(statistics["Statistics/psnr"])
+
+    trained, (patch, colour) = {name: own.clone() for name, own in model.state_dict().items()}, errors()
+    for part in ("field.encoder.bands.0.table", "colours.encoder", "colours.network"):
+        model.load_state_dict(trained | {name: own for name, own in before.items() if name.startswith(part)})
+        assert errors()[0] > 1.05 * patch if part.startswith("field") else errors()[1] > colour + 0.1, part
+    model.load_state_dict(trained)
+    points = model.occupancy.scatter_points(500, trainer.generator)
+    whole = model.field.sdf(points)
+    for band in model.field.encoder.bands[:3]:
+        band.attention.projection.data[-8:] *= -1
+        assert (model.field.sdf(points) - whole).abs().mean() > 0.02 * block.cameras.footprint
+        model.load_state_dict(trained)
 
 
 def test_the_fields_gradient_is_that_of_its_distance(block):
