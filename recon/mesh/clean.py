@@ -10,16 +10,26 @@ from recon.geometry.vectors import Points
 from recon.mesh.march import Faces
 from recon.mesh.ply import vertex_colours
 
+SMALLEST_PIECE = 0.02  # of the largest piece's volume
+SHORTEST_PIECE = 0.06  # of the whole's diagonal, for a smaller piece that may be a wire
 _FACES_AT_ONCE = 1 << 16
 
 
-def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.Trimesh:
+def remove_floaters(
+    mesh: trimesh.Trimesh, min_share: float = SMALLEST_PIECE, keeps_wires: bool = False
+) -> trimesh.Trimesh:
     """A closed mesh without its voids, what floats in them, and pieces under `min_share` of the largest's volume."""
     vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
     if not len(faces):
         return mesh
     labels, volumes = _pieces(vertices, faces)
     keep = (volumes > 0) & (volumes >= min_share * volumes.max())
+    if keeps_wires:
+        lower, upper = np.full((2, len(volumes), 3), [[[np.inf]], [[-np.inf]]])
+        small = ~keep[labels]
+        np.minimum.at(lower, labels[small], vertices[small])
+        np.maximum.at(upper, labels[small], vertices[small])
+        keep |= (volumes > 0) & (np.linalg.norm(upper - lower, axis=1) > SHORTEST_PIECE * mesh.scale)
     # Only a void can hold a piece, and only a smaller one.
     for void in np.flatnonzero(-volumes > volumes[keep].min(initial=np.inf)):
         walls = vertices[faces[labels[faces[:, 0]] == void]]

@@ -49,7 +49,8 @@ def _mesh_of(model: Model, settings: MeshSettings) -> trimesh.Trimesh:
         return values if support is None else np.maximum(values, -(points @ support[:3] + support[3]))
 
     lower, extent = model.field.start.lower.cpu().numpy(), model.field.start.extent.cpu().numpy()
-    mesh = remove_floaters(extract_surface(distance, lower, lower + extent, settings.resolution_for(model)))
+    mesh = extract_surface(distance, lower, lower + extent, settings.resolution_for(model))
+    mesh = remove_floaters(mesh, keeps_wires=model.frame.is_shaped)
     if not len(mesh.faces):
         raise ReconstructionError(
             "The trained field has no surface. Likely causes: a high --mcube_threshold, learning rates that are too "

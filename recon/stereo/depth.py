@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,11 +18,9 @@ from recon.stereo.adjust import adjust_poses
 from recon.stereo.photos import PHOTO_SIZE, GreyPhotos, patch_offsets
 
 _SOURCES = 4  # neighbours that each patch is compared with
-_PIXELS = 24
 _NOISE = 0.02
 _LEAST_SCORE = 0.05
-_SWEEPS = 12
-_VOTES, _TOLERANCE = 2, 0.6  # how many other maps must agree, and to how many cell widths
+_TOLERANCE = 0.6  # the cell widths to which other maps must agree
 _ADJUSTMENTS, _ADJUSTED_PATCHES = 3, 200  # the most at each level, and the most patches of a view in each
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
@@ -32,6 +31,21 @@ _ROUNDS: tuple[tuple[_Round, ...], ...] = (
     ((1, 2, 0.5), (3, 1, 0.4), (1, 0.5, 0.3)),
     ((2, 1, 0.3), (1, 0.5, 0.2)),
 )
+
+
+class _Effort(NamedTuple):
+    pixels: int  # of a patch
+    sweeps: int  # random depths for each cell
+    repeats: int  # of each level's rounds
+    votes: int  # other maps that must agree
+
+
+# Between photos far apart, only the right slant matches at all, and a point is seldom in a third. But they are few.
+_USUAL, _FAR_APART = _Effort(24, 12, 1, 2), _Effort(48, 48, 8, 1)
+
+
+def _effort(photos: GreyPhotos) -> _Effort:
+    return _FAR_APART if photos.are_far_apart else _USUAL
 
 
 @dataclass(frozen=True)
@@ -52,12 +66,12 @@ class _Search:
     def __init__(
         self, photos: GreyPhotos, poses: Poses, wanted: Bool[Tensor, "views rows columns"], stride: int, level: int
     ) -> None:
-        self.pyramid, self.stride, self.shape = photos.pyramid, stride, wanted.shape
+        self.pyramid, self.stride, self.shape, self.effort = photos.pyramid, stride, wanted.shape, _effort(photos)
         cells, self.places = wanted.nonzero(), wanted.flatten().nonzero()[:, 0]
         views, pixels = cells[:, 0].contiguous(), _pixels(cells, stride)
         slots = torch.arange(min(_SOURCES, photos.neighbours.shape[1]), device=views.device).repeat(len(views), 1)
         self.patches = Patches(views, pixels, torch.full_like(views, level), slots)
-        self.how = Comparison(photos.neighbours, patch_offsets(_PIXELS).to(pixels), _NOISE)
+        self.how = Comparison(photos.neighbours, patch_offsets(self.effort.pixels).to(pixels), _NOISE)
         self.pairs = poses.pairs(photos.neighbours)
         self.planes, self.scores = pixels.new_zeros(len(views), 3), pixels.new_full((len(views),), -1)
         self.index = torch.full(wanted.shape, -1, dtype=torch.int32, device=views.device)
@@ -116,7 +130,7 @@ def _wanted_cells(capture: Capture, poses: Poses, stride: int) -> Bool[Tensor, "
 
 
 def _agreed(search: _Search, focal: float) -> DepthMaps:
-    """The planes whose points two other depth maps have too."""
+    """The planes whose points other depth maps have too."""
     good, stride, neighbours = search.scores > _LEAST_SCORE, search.stride, search.how.neighbours
     maps, (views, rows, columns) = search.maps(good).planes.view(-1, 3), search.shape
     inverse_depth = search.planes[good, :1]
@@ -130,20 +144,20 @@ def _agreed(search: _Search, focal: float) -> DepthMaps:
         there, along_u, along_v = maps.index_select(0, places.flatten()).T.view(3, *w.shape)
         gaps = there + along_u * (u - column * stride) + along_v * (v - row * stride) - w
         votes.append((gaps.abs_() < _TOLERANCE * stride / focal * w).sum(0))
-    return search.maps(good.masked_scatter(good, torch.cat(votes) >= min(_VOTES, neighbours.shape[1] - 1)))
+    return search.maps(good.masked_scatter(good, torch.cat(votes) >= min(search.effort.votes, neighbours.shape[1] - 1)))
 
 
 def _sweep(search: _Search, distances: Float[Tensor, " views"], beyond: float, generator: torch.Generator) -> None:
     """Offer planes that face the camera, from before the unit sphere to `beyond` its centre."""
     distances = distances[search.patches.views]
     near, far = 1 / (distances * 0.9 - 1).clamp(min=0.2), 1 / (distances + beyond)
-    for sweep in range(_SWEEPS):
-        share = (sweep + torch.rand(len(near), generator=generator, device=generator.device)) / _SWEEPS
+    for sweep in range(search.effort.sweeps):
+        share = (sweep + torch.rand(len(near), generator=generator, device=generator.device)) / search.effort.sweeps
         search.offer(far.lerp(near, share)[:, None] * near.new_tensor([1, 0, 0]))
 
 
 def _improve(search: _Search, rounds: tuple[_Round, ...], focal: float, generator: torch.Generator) -> None:
-    for reach, depth, tilt in rounds:
+    for reach, depth, tilt in rounds * search.effort.repeats:
         search.spread(reach)
         for sizes in ((depth * search.stride, tilt / 2, tilt / 2), (depth * search.stride / 4, tilt, tilt)):
             noise = torch.randn(search.planes.shape, generator=generator, device=generator.device)

@@ -13,13 +13,14 @@ from torch import Tensor
 from recon.capture.capture import Capture
 from recon.capture.photos import in_parallel
 from recon.geometry.cameras import Cameras
+from recon.geometry.vectors import unit
 from recon.kernels.gpu.memory import out_of_memory_advice
 from recon.kernels.patches import GREY_STEPS, Pyramid
 from recon.stereo.outlines import Outlines, weigh_outlines
 
 PHOTO_SIZE = "dataset.total_megapixels"  # the setting that bounds the memory which photos take
 _NEIGHBOURS = 12
-_LEAST_BASELINE = math.radians(6)
+_LEAST_BASELINE, _WIDE_BASELINE = math.radians(6), math.radians(38)
 _STEREO_SIZE = 420  # the most pixels across the bounds, or the photo, at the finest level searched at every depth
 _SHADING_BLUR = 1.2  # pixels
 _EDGE_KNEE = 0.5  # grey levels; detail beyond this grows with its square root
@@ -31,6 +32,12 @@ class GreyPhotos:
     neighbours: Int[Tensor, "views slots"]  # nearest first
     stereo_level: int
     weighed: Outlines | None = None  # where they are known already
+
+    @cached_property
+    def are_far_apart(self) -> bool:
+        """Whether a photo's second-nearest neighbour is typically too far round the object to match it easily."""
+        directions, nearest = unit(self.capture.cameras.centres), self.neighbours[:, :2].cpu().numpy()
+        return bool(np.median(np.vecdot(directions, directions[nearest[:, -1]])) < math.cos(_WIDE_BASELINE))
 
     @cached_property
     def outlines(self) -> Outlines | None:

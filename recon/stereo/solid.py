@@ -1,5 +1,7 @@
 """From scattered evidence on a grid to the signed distance of one closed solid."""
 
+import math
+
 import numpy as np
 import torch
 from jaxtyping import Float
@@ -7,7 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import avg_pool3d, interpolate, pad
 
-_SMALLEST_PIECE = 0.02  # of the largest piece's volume
+from recon.mesh.clean import SHORTEST_PIECE, SMALLEST_PIECE
 
 
 def fill_in(pull: Float[Tensor, "x y z"], weight: Float[Tensor, "x y z"], sweeps: int = 6) -> Float[Tensor, "x y z"]:
@@ -35,14 +37,18 @@ def fill_in(pull: Float[Tensor, "x y z"], weight: Float[Tensor, "x y z"], sweeps
     return inner
 
 
-def main_pieces(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]:
-    """`values` without small loose pieces and enclosed voids."""
+def main_pieces(values: Float[np.ndarray, "x y z"], is_outlined: bool = False) -> Float[np.ndarray, "x y z"]:
+    """`values` without small loose pieces and enclosed voids. Inside outlines a long piece is a wire, and stays."""
     pieces, count = ndimage.label(values < 0)
     if not count:
         return values
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
-    spaces, _ = ndimage.label(np.pad((sizes < _SMALLEST_PIECE * sizes.max())[pieces], 1, constant_values=True))
+    is_small = sizes < SMALLEST_PIECE * sizes.max()
+    if is_outlined:
+        lengths = [math.hypot(*(side.stop - side.start for side in box)) for box in ndimage.find_objects(pieces)]
+        is_small[1:] &= np.array(lengths) < SHORTEST_PIECE * math.hypot(*values.shape)
+    spaces, _ = ndimage.label(np.pad(is_small[pieces], 1, constant_values=True))
     outside = spaces[1:-1, 1:-1, 1:-1] == spaces[0, 0, 0]
     return np.where(outside == (values >= 0), values, np.where(outside, np.float32(1), np.float32(-1)))
 
@@ -65,7 +71,7 @@ def redistance(values: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "x y z"]
 
 def tidied(distances: Float[Tensor, "x y z"]) -> Float[Tensor, "x y z"]:
     """Without loose bits and voids, and a true distance again away from the surface, which itself stays put."""
-    exact = torch.from_numpy(redistance(main_pieces(distances.detach().cpu().numpy()))).to(distances)
+    exact = torch.from_numpy(redistance(main_pieces(distances.detach().cpu().numpy(), True))).to(distances)
     return distances.detach().lerp(exact, ((exact.abs() - 1.5) / 2).clamp(0, 1))
 
 

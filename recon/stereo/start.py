@@ -165,11 +165,11 @@ class _Fusion:
                 "The photos agree on no surface inside the bounds. Check that the cameras belong to the photos, "
                 "that the masks are white on the object, and that the object has some texture."
             )
-        solid = main_pieces(values.cpu().numpy())
+        solid = main_pieces(values.cpu().numpy(), self.trusts_hull)
         if self.trusts_hull:
             outlined = (guess - _SWELLING / _BAND).cpu().numpy()
             if (missing := missing_parts(capture, solid < 0, outlined < 0, grid.lower, grid.voxel)).any():
-                solid = main_pieces(np.where(missing, outlined, solid))
+                solid = main_pieces(np.where(missing, outlined, solid), True)
         return (
             solid,
             (votes > 1).cpu().numpy(),
