@@ -11,12 +11,13 @@ from typing import NamedTuple
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import linear, silu
+from torch.nn.functional import silu
 
 from recon.encoding.encoder import Encoder, attending_once
 from recon.errors import InputError
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
+from recon.kernels.decode import decode, decode_twin
 from recon.kernels.gpu.memory import in_chunks
 
 _CHUNK = 8192  # points whose features still fit the processor's cache
@@ -76,21 +77,16 @@ class SdfField(nn.Module):
                 self.distance.weight.zero_()
 
     def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
-        decode = self._with_slopes if isinstance(self.encoder, Encoder) else self._by_autograd
-        (hidden, slopes), (base, base_gradient) = decode(self.start.to_box(points)), self.start(points)
+        read = self._with_slopes if isinstance(self.encoder, Encoder) else self._by_autograd
+        (hidden, slopes), (base, base_gradient) = read(self.start.to_box(points)), self.start(points)
         gradient = base_gradient + slopes * (2 * self.scale / self.start.extent)
         return Geometry(base + self.scale * self.distance(hidden)[:, 0], gradient, self.feature(hidden))
 
     def _with_slopes(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
-        """The gradient is carried forward beside the values, so training needs no second derivative from autograd."""
-        values, slopes = self.encoder(points, slopes=True)
-        for layer in self.hidden:
-            assert isinstance(layer, nn.Linear)
-            inputs = layer(values)
-            gate = torch.sigmoid(inputs)
-            values = inputs * gate
-            slopes = linear(slopes, layer.weight) * torch.addcmul(gate, values, 1 - gate)
-        return values, (slopes @ self.distance.weight[0]).T
+        layers = [(layer.weight, layer.bias) for layer in self.hidden if isinstance(layer, nn.Linear)]
+        # Only the twin has derivatives of every order.
+        run = decode_twin if points.requires_grad else decode
+        return run(*self.encoder(points, slopes=True), layers, self.distance.weight[0])
 
     def _by_autograd(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
         learning = torch.is_grad_enabled()

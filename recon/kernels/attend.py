@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.dense import exp
 from recon.kernels.simd import accumulate, clamp, item, load, multiply_add, splat, store, total
 
 Projected = Float[Tensor, "3 heads channels tokens windows"]  # queries, keys and values
@@ -23,24 +24,12 @@ Shape = tuple[int, ...]  # only its length counts, which Numba knows at compile 
 
 _STEP = 16
 _LANES = (0,) * _STEP
-_LEAST = -32.0  # a logit this far under the largest has no weight in float32
 
 
 def attend_twin(projected: Projected, bias: Bias) -> Mixed:
     queries, keys, values = projected
     logits = torch.einsum("hciw,hcjw->whij", queries, keys) / queries.shape[1] ** 0.5 + bias
     return torch.einsum("whij,hcjw->hciw", logits.softmax(3), values).contiguous()
-
-
-@routine
-def _exp(x: Any) -> Any:
-    """For x from `_LEAST` to 0: the 32nd power of a Taylor series."""
-    small, power = clamp(x, _LEAST, 0) * (1 / 32), splat(1 / 120, _LANES)
-    for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        power = multiply_add(power, small, coefficient)
-    for _ in range(5):
-        power = power * power
-    return power
 
 
 @routine
@@ -58,7 +47,7 @@ def _weights(own: ndarray, bias: ndarray, head: int, token: int, row: ndarray, c
         largest = clamp(logit, largest, np.inf)
     whole = splat(0, _LANES)
     for other in range(tokens):
-        weight = _exp(load(row, other * _STEP, _LANES) - largest)
+        weight = exp(load(row, other * _STEP, _LANES) - largest)
         store(row, other * _STEP, weight)
         whole += weight
     return 1 / whole

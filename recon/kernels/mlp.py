@@ -15,13 +15,13 @@ import numba
 import numpy as np
 import torch
 from jaxtyping import Float
-from llvmlite.binding import get_host_cpu_features
 from numba import prange
 from numpy import float32, ndarray
 from torch import Tensor
 from torch.nn.functional import gelu, leaky_relu, silu
 
 from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.dense import NARROW, PAD, WIDE, copy_rows, padded, product, sigmoid
 from recon.kernels.simd import accumulate, clamp, item, load, multiply_add, splat, store
 
 Activation = Literal["gelu", "silu", "leaky_relu"]
@@ -31,14 +31,7 @@ _L2, _L1, _MAPE = range(3)
 
 _LEAK = 0.01
 _MAPE_FLOOR = 0.01  # Instant NGP's; the plain ratio is infinite on the surface
-_BLOCK, _PAD = 64, 16
-_NARROW = (0,) * _PAD
-# Four rows of this many sums fill half of the vector registers.
-_WIDE = (0,) * (64 if get_host_cpu_features().get("avx512f") else _PAD)
-
-
-def _padded(size: int) -> int:
-    return math.ceil(size / _PAD) * _PAD
+_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -49,7 +42,7 @@ class MlpPlan:
     @cached_property
     def layers(self) -> ndarray:
         """A row a layer: inputs, outputs, both padded, and where its weights and a block of its inputs start."""
-        shapes = [(a, b, _padded(a), _padded(b)) for a, b in pairwise(self.sizes)]
+        shapes = [(a, b, padded(a), padded(b)) for a, b in pairwise(self.sizes)]
         weights = running_sums(((rows + 1) * columns for _, _, rows, columns in shapes), initial=0)
         blocks = running_sums((rows * _BLOCK for _, _, rows, _ in shapes), initial=0)
         return np.array([(*shape, *starts) for shape, *starts in zip(shapes, weights, blocks, strict=False)], np.int64)
@@ -92,61 +85,16 @@ class _Network(NamedTuple):
 
 
 @routine
-def _tiles(left: Any, right: Any, base: Any, out: Any, rows: int, depth: int, column: int, lanes: Any) -> None:
-    (a, a_start, row_step, depth_step), (b, b_start, width), (c, c_start, c_step) = left, right, base
-    for row in range(0, rows, 4):
-        at = c_start + row * c_step + column
-        first, second = load(c, at, lanes), load(c, at + c_step, lanes)
-        third, fourth = load(c, at + 2 * c_step, lanes), load(c, at + 3 * c_step, lanes)
-        for k in range(depth):
-            along, at = load(b, b_start + k * width + column, lanes), a_start + row * row_step + k * depth_step
-            first = multiply_add(along, item(a, at), first)
-            second = multiply_add(along, item(a, at + row_step), second)
-            third = multiply_add(along, item(a, at + 2 * row_step), third)
-            fourth = multiply_add(along, item(a, at + 3 * row_step), fourth)
-        at = out[1] + row * width + column
-        store(out[0], at, first)
-        store(out[0], at + width, second)
-        store(out[0], at + 2 * width, third)
-        store(out[0], at + 3 * width, fourth)
-
-
-@routine
-def _product(left: Any, right: Any, base: Any, out: Any, rows: int, depth: int) -> None:
-    """out = base + left @ right, for `rows` rounded up to four.
-
-    Each is an array and a start. Then `left` has its steps between rows and along one, `right` its width, and `base`
-    its step between rows.
-    """
-    wide = right[2] - right[2] % len(_WIDE)
-    for column in range(0, wide, len(_WIDE)):
-        _tiles(left, right, base, out, rows, depth, column, _WIDE)
-    for column in range(wide, right[2], _PAD):
-        _tiles(left, right, base, out, rows, depth, column, _NARROW)
-
-
-@routine
-def _sigmoid(x: Any) -> Any:
-    """exp(-x) is the series of exp(-x / 32), squared five times. It is inexact only where the sigmoid is flat."""
-    x, power = clamp(x, -20, 20), splat(-(32.0**-5) / 120, _WIDE)
-    for coefficient in (32.0**-4 / 24, -(32.0**-3) / 6, 32.0**-2 / 2, -1 / 32, 1.0):
-        power = multiply_add(power, x, coefficient)
-    for _ in range(4):
-        power *= power
-    return 1 / multiply_add(power, power, 1)
-
-
-@routine
 def _activate(activation: int, values: ndarray, slopes: ndarray, start: int, end: int) -> None:
     # GELU's tanh form and SiLU are both x sigmoid(a x + b x^3).
     a = float32(math.sqrt(8 / math.pi) if activation == _GELU else 1)
     b = a * float32(0.044715 if activation == _GELU else 0)
-    for at in range(start, end, len(_WIDE)):
-        x = load(values, at, _WIDE)
+    for at in range(start, end, len(WIDE)):
+        x = load(values, at, WIDE)
         if activation == _LEAKY:
             gate = slope = clamp(x * 1e30, _LEAK, 1)
         else:
-            gate = _sigmoid(x * multiply_add(x * x, b, a))
+            gate = sigmoid(x * multiply_add(x * x, b, a))
             slope = multiply_add(x * gate * (1 - gate), multiply_add(x * x, 3 * b, a), gate)
         store(values, at, x * gate)
         if len(slopes):
@@ -154,26 +102,16 @@ def _activate(activation: int, values: ndarray, slopes: ndarray, start: int, end
 
 
 @routine
-def _copy(source: ndarray, start: int, step: int, target: ndarray, at: int, stride: int, rows: int, width: int) -> None:
-    for row in range(rows):
-        whole = width - width % _PAD
-        for column in range(0, whole, _PAD):
-            store(target, at + row * stride + column, load(source, start + row * step + column, _NARROW))
-        for column in range(whole, width):
-            store(target, at + row * stride + column, load(source, start + row * step + column, (0,)))
-
-
-@routine
 def _forward(network: _Network, inputs: ndarray, first: int, count: int, values: ndarray, slopes: ndarray) -> int:
     """Runs one block, and says where in `values` its outputs are. `slopes` is empty if they are not wanted."""
     layers, activation, weights = network
-    _copy(inputs, first * layers[0, 0], layers[0, 0], values, 0, layers[0, 2], count, layers[0, 0])
+    copy_rows(inputs, first * layers[0, 0], layers[0, 0], values, 0, layers[0, 2], count, layers[0, 0])
     after = 0
     for layer in range(len(layers)):
         size, _, rows, columns, start, before = layers[layer]
         after = before + rows * _BLOCK
         bias = weights, start + rows * columns, 0
-        _product((values, before, rows, 1), (weights, start, columns), bias, (values, after), count, size)
+        product((values, before, rows, 1), (weights, start, columns), bias, (values, after), count, size)
         if layer < len(layers) - 1:
             _activate(activation, values, slopes, after, after + count * columns)
     return after
@@ -203,16 +141,16 @@ def _backward(network: _Network, turned: ndarray, count: int, work: Any, gradien
         size, outputs, rows, columns, start, before = network.layers[layer]
         after = before + rows * _BLOCK
         so_far = gradient, start, columns
-        _product((values, before, 1, rows), (slopes, after, columns), so_far, (gradient, start), size, count)
-        for column in range(0, columns, _PAD):
-            total = splat(0, _NARROW)
+        product((values, before, 1, rows), (slopes, after, columns), so_far, (gradient, start), size, count)
+        for column in range(0, columns, PAD):
+            total = splat(0, NARROW)
             for point in range(count):
-                total += load(slopes, after + point * columns + column, _NARROW)
+                total += load(slopes, after + point * columns + column, NARROW)
             accumulate(gradient, start + rows * columns + column, total)
         zeros = slopes, 0, 0  # the inputs have no slopes
-        _product((slopes, after, columns, 1), (turned, start, rows), zeros, (values, before), count, outputs)
-        for at in range(before, after if layer else before, _PAD):
-            store(slopes, at, load(slopes, at, _NARROW) * load(values, at, _NARROW))
+        product((slopes, after, columns, 1), (turned, start, rows), zeros, (values, before), count, outputs)
+        for at in range(before, after if layer else before, PAD):
+            store(slopes, at, load(slopes, at, NARROW) * load(values, at, NARROW))
 
 
 @routine
@@ -237,7 +175,7 @@ def _share(network: _Network, loss: int, data: Any, work: Any, turned: ndarray, 
             _backward(network, turned, count, work, gradient)
         else:
             at, width = outputs, layers[-1, 3]
-        _copy(work[0], at, width, results, first * results.shape[1], results.shape[1], count, results.shape[1])
+        copy_rows(work[0], at, width, results, first * results.shape[1], results.shape[1], count, results.shape[1])
     return total
 
 
@@ -254,7 +192,7 @@ def _launch(plan: MlpPlan, weights: Tensor, inputs: Tensor, targets: Tensor, los
         raise ValueError(f"The weights, inputs or targets do not fit layers of {plan.sizes}.")
     threads = numba.get_num_threads()
     results = torch.empty(len(inputs), plan.sizes[0 if len(targets) else -1])
-    work = torch.zeros(threads, 2, _BLOCK * sum(map(_padded, plan.sizes)))
+    work = torch.zeros(threads, 2, _BLOCK * sum(map(padded, plan.sizes)))
     matrices, totals = torch.zeros(threads, 2, plan.length), torch.zeros(threads)
     network = _Network(plan.layers, get_args(Activation).index(plan.activation), *arrays(weights.float()))
     data = arrays(inputs.float(), targets.float(), results)
