@@ -20,6 +20,7 @@ from recon.config.confs import CONF_FLAGS, DEFAULT_CONF, find_conf, read_conf
 from recon.config.settings import Request, entries_of, overlaid, settings_from
 from recon.devices.choice import choose_device, use_threads
 from recon.errors import InputError
+from recon.experiment import compare
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.evaluate import evaluate
@@ -51,6 +52,7 @@ __all__ = [
     "Samples",
     "Validated",
     "Verdict",
+    "compare_runs",
     "load_capture",
     "open_run",
     "reconstruct",
@@ -188,3 +190,8 @@ def open_run(
     if not experiment.folder.conf.is_file():
         raise InputError(f"{experiment.folder.root} holds no run. Give the folder that has its recording/config.conf.")
     return Run(experiment, choose_device(device, gpu))
+
+
+def compare_runs(*folders: str | Path) -> list[dict[str, Any]]:
+    """Returns a row for each run in or below the folders, with the settings in which they differ and their scores."""
+    return compare.compare_runs([Path(folder) for folder in folders or ["exp"]])

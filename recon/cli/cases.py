@@ -12,6 +12,7 @@ from statistics import fmean
 from recon.cli.effects import check_effects
 from recon.cli.failures import FAILURES, explain
 from recon.cli.modes import Figures, Job, mode_function
+from recon.cli.tables import aligned
 from recon.config.confs import DEFAULT_CONF, read_assignment
 from recon.config.settings import Request
 from recon.devices.choice import check_tinycudann, choose_device, use_threads
@@ -105,7 +106,4 @@ def _table(rows: tuple[Figures, ...]) -> str:
     names = sorted(dict.fromkeys(name for row in rows for name in row), key=lambda name: name == "cause")
     scores = [name for name in names if all(isinstance(row.get(name), float) for row in rows)]
     means = [{"case": "mean"} | {name: fmean(row[name] for row in rows) for name in scores}] if scores else []
-    values = [names, *([row.get(name, "") for name in names] for row in (*rows, *means))]
-    cells = [[f"{value:.4g}" if isinstance(value, float) else str(value) for value in line] for line in values]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+    return aligned([names, *([row.get(name, "") for name in names] for row in (*rows, *means))])

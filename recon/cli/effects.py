@@ -19,7 +19,7 @@ _OBEYED = {
     "validate_image": _PICTURES,
     "interpolate": _PICTURES,
     "export": ("export.", *_SIZE_AND_STANCE),
-    "evaluate": ("evaluate.", "train.hold_out"),
+    "evaluate": ("evaluate.", "train.hold_out", "train.test_photos"),
     "view": ("dataset.up",),
 }
 

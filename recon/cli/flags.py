@@ -35,6 +35,7 @@ MODES = (
     "interpolate_I_J",
     "export",
     "evaluate",
+    "compare",
     "view",
     "fit",
     "marker_sheet",
@@ -60,6 +61,7 @@ _MODES_OF = {
     "--seed": ("train", "fit"),
     "--mesh_resolution": ("train", "validate_mesh"),
     "--mcube_threshold": ("train", "validate_mesh"),
+    "--runs": ("compare",),
     "--image_idx": ("validate_image",),
     "--image_resolution": _RENDERING,
     "--height_mm": ("train", "export"),
@@ -127,6 +129,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a conf key; may be repeated")
     add("--input", nargs="+", metavar="PATH", help="for fit, one or more of: an image, a folder of textures, a mesh")
     add("--base_exp_dir", metavar="FOLDER", help="where the run is kept (default: exp/CASE_NAME/CONF)")
+    add("--runs", nargs="+", type=Path, metavar="FOLDER", help="for compare: runs, or folders of them (default: exp)")
     add("--version", action="version", version=f"recon {__version__}")
     add("--entries", type=json.loads, default={}, help=argparse.SUPPRESS)
 
@@ -163,11 +166,15 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     if (flags.mode == "fit") != bool(flags.input):
         parser.error("--mode fit and --input go together; photos to reconstruct are named with --case")
     flags.case = flags.input or flags.case
-    if not flags.case and flags.mode != "marker_sheet":
+    if not flags.case and flags.mode not in ("marker_sheet", "compare"):
         parser.error("name the photos with --case, or try --case demo")
     if flags.mode == "export" and flags.output is None:
         parser.error("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj")
-    if flags.mode not in ("export", "marker_sheet") and flags.output is not None:
+    if flags.mode == "compare" and (flags.case or flags.base_exp_dir):
+        parser.error("--mode compare finds its runs by their folders: give --runs exp/vase, or several")
+    if flags.mode == "compare" and flags.output is not None and flags.output.suffix.lower() != ".csv":
+        parser.error("--mode compare writes its table as CSV: give an --output such as runs.csv")
+    if flags.mode not in ("export", "marker_sheet", "compare") and flags.output is not None:
         parser.error("--output is for --mode export, after training; --base_exp_dir names the run's folder")
     for flag in (word.partition("=")[0] for word in arguments):
         if flag in _MODES_OF and not flags.mode.startswith(_MODES_OF[flag]):

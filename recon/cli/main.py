@@ -69,6 +69,15 @@ def _run(flags: Namespace, began: float, heard: list[str]) -> int:
         print(path)
         return 0
 
+    if flags.mode == "compare":
+        from recon.cli.tables import comparison_text, write_csv
+        from recon.experiment.compare import compare_runs
+
+        print(comparison_text(rows := compare_runs(flags.runs or [Path("exp")])))
+        if flags.output:
+            write_csv(flags.output.expanduser(), rows)
+        return 0
+
     with _lasting_imports():
         from recon.cli.cases import run_cases
 

@@ -71,6 +71,12 @@ def conf_text(settings: Settings, names_only: bool = False) -> str:
 
     With `names_only` it is for reading, and tells nothing of the folders round the run either.
     """
+    entries = shared_entries(settings, names_only)
+    return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in entries.items())
+
+
+def shared_entries(settings: Settings, names_only: bool) -> dict[str, Any]:
+    """Returns the values that `conf_text` writes, by dotted key."""
     recording = (Path(settings.general.base_exp_dir).expanduser() / "recording").resolve()
 
     def shared(key: str, value: Any) -> Any:
@@ -82,9 +88,7 @@ def conf_text(settings: Settings, names_only: bool = False) -> str:
             return Path(value).name
         return f"{CONF_DIR}/{Path(os.path.relpath(path, recording)).as_posix()}"
 
-    return "".join(
-        f"{key} = {json.dumps(shared(key, value), ensure_ascii=False)}\n" for key, value in entries_of(settings)
-    )
+    return {key: shared(key, value) for key, value in entries_of(settings)}
 
 
 def overlaid(entries: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from typing import Any
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
 from recon.capture.remembered import FINDINGS_NAME
-from recon.capture.settings import FEWEST_PHOTOS
 from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder
@@ -144,9 +143,3 @@ class Experiment:
             log.info("Generating the photos of %s in %s.", self.case, source)
             write_scene(SCENES[self.case], source)
         return source
-
-    def for_training(self, capture: Capture) -> Capture:
-        held_out = self.settings.train.held_out(len(capture))
-        if len(capture) - len(held_out) < FEWEST_PHOTOS:
-            raise InputError(f"train.hold_out leaves fewer than {FEWEST_PHOTOS} photos to train on. Raise it.")
-        return capture.select([view for view in range(len(capture)) if view not in held_out]) if held_out else capture

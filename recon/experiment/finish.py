@@ -53,7 +53,8 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         verdict = Verdict.of(evidence, _effort(session.trainer, plan))
     with clock.stage("validate"):
         views = sorted({len(capture) * part // SCORED_VIEWS for part in range(SCORED_VIEWS)})
-        comparisons = session.validate(views, plan.reduction)
+        comparisons = session.compare(views, plan.reduction)
+        session.validate(plan.reduction, comparisons)
         agreement = Agreement.of(comparisons.values(), session.history.curves)
     if resolution <= PREVIEW_RESOLUTION:
         session.emit(Meshed(trainer.step, mesh, session.capture))
@@ -74,6 +75,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         loose = printed.loose_share if printed else loose_share(largest_piece(shown.vertices, shown.faces)[2])
     verdict, seconds = verdict.with_loose_pieces(loose), session.seconds()
     summary = {
+        "case": experiment.name,
         **verdict.facts(),
         "warnings": session.warnings(),
         "advice": advice(evidence, coverage, verdict.cause),

@@ -26,7 +26,8 @@ from recon.model.migrations import recorded_choices
 log = logging.getLogger(__name__)
 
 # In the order in which they are set aside, so that a kill half-way leaves neither a finished nor a resumable run.
-_RESULT_FILES = ("summary.json", "mesh.ply", "print.3mf", "print.json", "report.html", "evaluation.json", "errors.ply")
+_RESULT_FILES: tuple[str, ...] = ("summary.json", "mesh.ply", "print.3mf", "print.json", "report.html")
+_RESULT_FILES += ("evaluation.json", "errors.ply", "held_out")  # further training outdates these renders too
 _RESULT_FOLDERS = ("checkpoints", "meshes", "previews", "validations_fine", "normals", "render", "recording", "logs")
 _KEPT_CHECKPOINTS = 2
 _NO_RUN = "Train first, or give the run's --conf or --base_exp_dir."

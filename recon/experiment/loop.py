@@ -74,7 +74,7 @@ def _keep_track(session: Session) -> None:
     step, settings = session.trainer.step, session.trainer.settings
     if step % settings.val_freq == 0:
         with session.clock.stage("monitor"):
-            session.validate([step // settings.val_freq % len(session.capture)])
+            session.validate()
     if step % settings.val_mesh_freq == 0:
         with session.clock.stage("monitor"), dispensable("A preview"):
             write_ply(session.preview(), session.experiment.folder.numbered_mesh(step, preview=True))

@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 import trimesh
 
-from recon.capture.settings import MOST_PHOTOS
-from recon.config.settings import settings_from
 from recon.errors import InputError
 from recon.experiment.edits import replacing
 from recon.experiment.folder import Folder
@@ -31,16 +29,10 @@ def mesh_facts(mesh: trimesh.Trimesh, resolution: int) -> dict[str, Any]:
     return {"faces": len(mesh.faces), "size": mesh.extents.tolist(), "mesh_resolution": resolution}
 
 
-def write_validation(folder: Folder, step: int, view: int, comparison: Comparison) -> list[Path]:
-    """Of the `view`-th photo that is trained on, under its number among all the photos."""
-    held_out = settings_from(folder.recorded()).train.held_out(MOST_PHOTOS)
-    number = [number for number in range(MOST_PHOTOS) if number not in held_out][view]
-    return write_pictures(folder, step, number, comparison)
-
-
-def write_pictures(folder: Folder, step: int, number: int, comparison: Comparison) -> list[Path]:
-    """The render above the photo, and the normals."""
-    paths = [folder.root / kind / f"{step:08d}_0_{number}.png" for kind in ("validations_fine", "normals")]
+def write_pictures(folder: Folder, step: int, number: int | None, comparison: Comparison) -> list[Path]:
+    """Writes the render above the photo, and the normals. A photo of the split "val" has no number in the case."""
+    name = f"{step:08d}_0_{'val' if number is None else number}.png"
+    paths = [folder.root / kind / name for kind in ("validations_fine", "normals")]
     with replacing(folder, *paths):
         write_bytes(paths[0], encoded(np.vstack([comparison.render, comparison.photo]), ".png"))
         write_bytes(paths[1], encoded(comparison.normals, ".png"))

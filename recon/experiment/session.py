@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 
@@ -12,7 +12,8 @@ from recon.capture.capture import Capture
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
 from recon.experiment.matching import as_trained
-from recon.experiment.outputs import write_validation
+from recon.experiment.outputs import write_pictures
+from recon.experiment.splits import Split
 from recon.model.checkpoint import Checkpoint
 from recon.model.meshing import MeshSettings, mesh_of
 from recon.model.pictures import Comparison, compare
@@ -47,13 +48,18 @@ def dispensable(what: str) -> Iterator[None]:
 @dataclass
 class Session:
     experiment: Experiment
-    capture: Capture  # the photos that are trained on
-    photos: GreyPhotos  # the same, ready for comparing patches
+    split: Split
+    photos: GreyPhotos  # those that are trained on, ready for comparing patches
     trainer: Trainer
     clock: Clock
     history: History
     listeners: Sequence[Listener] = ()
     heard: Sequence[str] = ()  # grows by this command's warnings
+
+    @property
+    def capture(self) -> Capture:
+        """The photos that are trained on."""
+        return self.split.training
 
     def seconds(self) -> dict[str, float]:
         """By stage, over all the commands that the run took."""
@@ -76,17 +82,29 @@ class Session:
             return True
         return False
 
-    def validate(self, views: Sequence[int], reduction: int | None = None) -> dict[str, Comparison]:
-        """By the photo's name. The first is shown to the listeners."""
-        model, step = self.trainer.model, self.trainer.step
-        reduction = reduction or self.trainer.settings.validate_resolution_level
+    def compare(self, views: Sequence[int], reduction: int) -> dict[int, Comparison]:
+        """Renders training photos' views, and saves the pictures."""
+        model = self.trainer.model
         capture = as_trained(self.capture, model)
-        comparisons = [compare(model, capture, view, reduction) for view in views]
+        comparisons = {view: compare(model, capture, view, reduction) for view in views}
+        for view, comparison in comparisons.items():
+            self._write(self.split.numbers[view], comparison)
+        return comparisons
+
+    def validate(self, reduction: int | None = None, rendered: Mapping[int, Comparison] | None = None) -> None:
+        """Shows the validation view to the listeners. It may be among the training views that are `rendered`."""
+        split, model = self.split, self.trainer.model
+        reduction = reduction or self.trainer.settings.validate_resolution_level
+        if split.validation_number in split.numbers:
+            view = split.numbers.index(split.validation_number)
+            comparison = (rendered or {}).get(view) or self.compare([view], reduction)[view]
+        else:
+            self._write(split.validation_number, comparison := compare(model, split.validation, 0, reduction))
+        self.emit(Validated(self.trainer.step, comparison, model))
+
+    def _write(self, number: int | None, comparison: Comparison) -> None:
         with dispensable("A validation image"):
-            for view, comparison in zip(views, comparisons, strict=True):
-                write_validation(self.experiment.folder, step, view, comparison)
-        self.emit(Validated(step, comparisons[0], model))
-        return {capture.names[view]: comparison for view, comparison in zip(views, comparisons, strict=True)}
+            write_pictures(self.experiment.folder, self.trainer.step, number, comparison)
 
     def preview(self) -> trimesh.Trimesh:
         """A coarse mesh, which is shown to the listeners."""

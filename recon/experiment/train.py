@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from recon.capture.capture import Capture
-from recon.config.settings import Settings, conf_text, differing
+from recon.config.settings import RESULT_SECTIONS, Settings, conf_text, differing, shared_entries
 from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder
 from recon.errors import InputError, ReconstructionError
@@ -23,6 +22,7 @@ from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
 from recon.experiment.session import History, Session
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
+from recon.experiment.splits import SPLIT_SETTINGS, Split, training_views
 from recon.extensions import is_code
 from recon.files import write_bytes
 from recon.model.checkpoint import Checkpoint
@@ -99,11 +99,11 @@ def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clo
             experiment.check_input()
             set_aside = partial(folder.set_aside_after, resumed.training["step"])
         with experiment.cache(is_new_run=resumed is None) as cache:
-            capture = _photos_to_train_on(experiment, resumed, cache)
+            split = _photos_to_train_on(experiment, resumed, cache)
             if cache != folder.root:
                 folder.take_cache(cache, set_aside)
         fingerprint = experiment.fingerprint
-    session = _session(experiment, capture, resumed, device, clock)
+    session = _session(experiment, split, resumed, device, clock)
     set_aside()
     write_bytes(folder.fingerprint, f"{fingerprint}\n".encode())
     write_bytes(folder.conf, conf_text(experiment.settings).encode(errors="replace"))
@@ -126,9 +126,10 @@ def _refuse_relabelling(experiment: Experiment, resumed: Checkpoint) -> None:
         )
 
 
-def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cache: Path) -> Capture:
+def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cache: Path) -> Split:
     if resumed is None:
-        return experiment.for_training(experiment.load(cache))
+        capture = experiment.load(cache)
+        return Split.of(experiment, capture, training_views(experiment, capture), cache)
     trained = replace(experiment.settings, model=resumed.model.settings)
     if changed := differing(experiment.settings, trained, ("model",)):
         raise InputError(
@@ -137,19 +138,25 @@ def _photos_to_train_on(experiment: Experiment, resumed: Checkpoint | None, cach
         )
     capture = experiment.load(cache)
     views = trained_views(capture, resumed.model)
-    return capture if views == list(range(len(capture))) else capture.select(views)
+    changed = [key for key in experiment.changed_settings(("train",)) if key in SPLIT_SETTINGS]
+    if changed and training_views(experiment, capture) != views:
+        raise InputError(
+            f"The checkpoint was trained on other photos than {', '.join(changed)} would choose. Repeat the run's own "
+            "value, or train again without --is_continue."
+        )
+    return Split.of(experiment, capture, views, cache)
 
 
 def _session(
     experiment: Experiment,
-    capture: Capture,
+    split: Split,
     resumed: Checkpoint | None,
     device: torch.device,
     clock: Clock,
     history: History | None = None,
 ) -> Session:
     history = history or History(**(resumed.history if resumed else {}))
-    settings, share = experiment.settings.train, 0.5**history.rollbacks
+    capture, settings, share = split.training, experiment.settings.train, 0.5**history.rollbacks
     rates = {name: rate * share for name, rate in vars(settings).items() if name.endswith("learning_rate") and rate}
     with clock.stage("start"):
         photos = prepare_photos(capture, device)
@@ -164,7 +171,7 @@ def _session(
         trainer.load_state_dict(resumed.training)
         log.info("Going on from step %d.", trainer.step)
     history.curves = {step: values for step, values in history.curves.items() if step <= trainer.step}
-    return Session(experiment, capture, photos, trainer, clock, history)
+    return Session(experiment, split, photos, trainer, clock, history)
 
 
 def _train_until_sound(
@@ -174,6 +181,7 @@ def _train_until_sound(
     while True:
         with clock.stage("monitor"):
             board = Board(experiment.folder.root / "logs", session.trainer.step, conf_text(settings))
+            board.describe(_hyperparameters(experiment))
         try:
             with closing(Progress()) as progress:
                 session.listeners, session.heard = (board, progress, *listeners), heard
@@ -186,7 +194,12 @@ def _train_until_sound(
             return finish(session, plan)
         device = session.trainer.model.device
         history = replace(session.history, rollbacks=session.history.rollbacks + 1)
-        session = _session(experiment, session.capture, experiment.folder.newest(device), device, clock, history)
+        session = _session(experiment, session.split, experiment.folder.newest(device), device, clock, history)
+
+
+def _hyperparameters(experiment: Experiment) -> dict[str, Any]:
+    entries = shared_entries(experiment.settings, names_only=True)
+    return {"case": experiment.name} | {key: entries[key] for key in entries if key.split(".")[0] in RESULT_SECTIONS}
 
 
 def _train(session: Session, stop: StopRequest) -> Plan:

@@ -44,6 +44,13 @@ def image_scores(render: Image, photo: Image, mask: Mask | None = None) -> dict[
     return {"psnr": psnr(render, photo, mask), "ssim": ssim(render, photo, mask)}
 
 
+def whole_image_scores(render: Image, photo: Image, mask: Mask, counted: Mask | None = None) -> dict[str, float]:
+    """Scores a render over black against the photo times its mask, so that what is drawn beside the object counts."""
+    over_black = np.atleast_3d(img_as_float(photo)) * img_as_float(mask)[..., None]
+    scores = image_scores(np.atleast_3d(render), over_black, counted)
+    return {f"whole_{name}": score for name, score in scores.items()}
+
+
 def _prepared(render: Image, photo: Image, mask: Mask | None) -> tuple[Image, Image, Mask]:
     counted = np.ones(photo.shape[:2], bool) if mask is None else img_as_float(mask) >= 0.5
     if render.shape != photo.shape or counted.shape != photo.shape[:2]:

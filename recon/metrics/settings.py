@@ -1,6 +1,7 @@
 """The conf's `evaluate` section."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from recon.errors import InputError
 
@@ -24,9 +25,11 @@ class EvaluationSettings:
     dtu_cull: bool = True  # remove what lies outside the dilated masks
     dtu_dilation_px: int = 50  # how far the masks are dilated for that
     dtu_largest_piece: bool = False  # score only the largest connected piece
+    split: Literal["test", "val", "none"] = "test"  # which of a case's own splits is rendered; none renders no photo
+    photo_step: int = 1  # score every Nth held-out photo, as NeRF's testskip does
 
     def __post_init__(self) -> None:
-        for name in ("unit_mm", "cap_mm", "threshold_mm", "stray_mm", "min_views"):
+        for name in ("unit_mm", "cap_mm", "threshold_mm", "stray_mm", "min_views", "photo_step"):
             if not 0 < getattr(self, name) < float("inf"):
                 raise InputError(f"evaluate.{name} is {getattr(self, name)}; give a positive number.")
         for name in ("dtu_scan", "dtu_dilation_px"):

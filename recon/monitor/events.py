@@ -23,7 +23,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Validated:
-    """Every `train.val_freq` steps, and at the end."""
+    """Every `train.val_freq` steps, and at the end, always of the same view."""
 
     step: int
     comparison: Comparison

@@ -13,7 +13,7 @@ from recon.model.pictures import Comparison, to_bytes
 Image = UInt8[np.ndarray, "height width 3"]  # RGB
 
 _WORST_ERROR = 64  # grey levels; the brightest colour of the error image
-_TILE = 128
+_TILE, _MARGIN = 160, 28  # pixels: a plane, and the labels beside it
 
 
 def encoded(image: Image, suffix: str) -> bytes:
@@ -28,18 +28,35 @@ def panels(view: Comparison) -> dict[str, Image]:
 
 @torch.no_grad()
 def bands(encoder: Encoder) -> Image | None:
-    """A column a band, coarse to fine, and a row a plane, with the first three channels as colours.
+    """Draws a column for each band and a row for each plane, with the first three channels as colours.
 
     A 3D grid shows its middle slice. None where the encoder has only hashed tables, or no tables.
     """
-    columns = []
-    for band, table in zip(encoder.tables(), encoder.plan.tables, strict=True):
+    columns, names = [], []
+    for band, (values, table) in enumerate(zip(encoder.tables(), encoder.plan.tables, strict=True)):
         if table.hashed:
             continue
-        width, height = table.resolution[:2]
-        slices = band[:, : math.prod(table.resolution)].view(table.parts, -1, height, width, table.channels)
+        # PEPS's points may each have a copy of the planes; the first is the one that the point itself reads.
+        axes = {term.axes: term.part for term in reversed(encoder.plan.terms) if term.reads and term.table == band}
+        names = ["xyz"[first] + "xyz"[second] for first, second, _ in sorted(axes, key=axes.__getitem__)]
+        (width, height), parts = table.resolution[:2], len(names)
+        slices = values[:parts, : math.prod(table.resolution)].view(parts, -1, height, width, table.channels)
         planes = slices[:, slices.shape[1] // 2][..., [at % table.channels for at in range(3)]].float().cpu().numpy()
         shades = to_bytes(0.5 + planes / (6 * planes.std() + 1e-12))
         how = cv2.INTER_AREA if width > _TILE else cv2.INTER_NEAREST
-        columns.append(np.vstack([cv2.resize(plane, (_TILE, _TILE), interpolation=how) for plane in shades]))
-    return np.hstack(columns) if columns else None
+        tiles = [cv2.resize(plane, (_TILE, _TILE), interpolation=how) for plane in shades]
+        heading = _label(f"band {band}: {'x'.join(map(str, table.resolution))}", _TILE, _MARGIN)
+        columns.append(np.pad(np.vstack([heading, *tiles]), ((0, 0), (0, 2), (0, 0)), constant_values=255))
+    if not columns:
+        return None
+    side = np.vstack([_label("", _MARGIN, _MARGIN), *(_label(name, _MARGIN, _TILE) for name in names)])
+    return np.hstack([side, *columns])
+
+
+def _label(text: str, width: int, height: int) -> Image:
+    """Writes black on white, in the middle, as large as fits."""
+    image, font = np.full((height, width, 3), 255, np.uint8), cv2.FONT_HERSHEY_SIMPLEX
+    scale = min(0.55, (width - 6) / max(cv2.getTextSize(text, font, 1, 1)[0][0], 1))
+    (across, up), _ = cv2.getTextSize(text, font, scale, 1)
+    cv2.putText(image, text, ((width - across) // 2, (height + up) // 2), font, scale, (0, 0, 0), 1, cv2.LINE_AA)
+    return image

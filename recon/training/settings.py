@@ -54,6 +54,9 @@ class TrainSettings:
     patch_views: int = 6  # photos that each patch is compared with
     hold_out: int = 0  # leave every Nth photo out of training, for evaluate; 0 for none
     hold_out_first: int = 0  # the first of them
+    train_photos: tuple[int | str, ...] = ()  # train only on these [photos](experiments.md#training-and-test-photos)
+    test_photos: tuple[int | str, ...] = ()  # leave these out of training, for evaluate
+    val_photo: int | str | None = None  # the validation view; by default the first photo held out, or else the first
     save_freq: int = 500  # steps between checkpoints
     val_freq: int = 250  # between validation images
     val_mesh_freq: int = 250  # between preview meshes
@@ -84,6 +87,10 @@ class TrainSettings:
             raise InputError(f"train.losses holds {wrong[0]}. Give FILE.py:NAME, and a weight of 0 or more.")
         if self.hold_out == 1:
             raise InputError("train.hold_out is 1, which leaves no photo to train on. Give 0, or 2 or more.")
+
+    @property
+    def names_test_photos(self) -> bool:
+        return bool(self.hold_out or self.test_photos)
 
     def held_out(self, views: int) -> range:
         return range(self.hold_out_first, views, self.hold_out) if self.hold_out else range(0)

@@ -32,7 +32,7 @@ def test_the_mesh_is_the_scenes_surface_in_its_own_frame(trained, tiny_case):
 def test_a_run_leaves_neus_files_and_a_summary(trained):
     assert names(trained / "checkpoints") == ["ckpt_000020.pth", "ckpt_000030.pth"]
     assert (names(trained / "meshes"), names(trained / "previews")) == (["00000030.ply"], ["00000020.ply"])
-    assert "00000020_0_1.png" in names(trained / "validations_fine") == names(trained / "normals")
+    assert "00000020_0_0.png" in names(trained / "validations_fine") == names(trained / "normals")
     assert (trained / "print.3mf").is_file() and not list(trained.rglob("*.partial*"))
     summary = json.loads((trained / "summary.json").read_text())
     assert (summary["steps"], summary["views"], summary["failure"]) == (30, 12, None)

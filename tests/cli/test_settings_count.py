@@ -49,7 +49,7 @@ def test_what_training_was_given_is_remembered_and_photos_keep_their_numbers(tin
     flags = [word for flag in flags for word in ("--set", flag)]
     assert tiny(root := tmp_path / "run", "--end_iter", 0, "--height_mm", 70, *flags).status == 0
     numbers = [int(path.stem.rpartition("_")[2]) for path in (root / "normals").iterdir()]
-    assert numbers and all(number % 4 for number in numbers)
+    assert sorted(numbers) == [0, 1, 3, 6, 9]  # the validation view, which is held out, and four that are not
     shown = np.split(np.asarray(Image.open(root / f"validations_fine/00000000_0_{max(numbers)}.png"), float), 2)[1]
     photos = [Image.open(path).resize(shown.shape[1::-1]) for path in sorted((tiny_case / "image").iterdir())]
     assert np.argmin([np.abs(shown - np.asarray(photo)).mean() for photo in photos]) == max(numbers)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from recon.errors import InputError
-from recon.metrics.images import image_scores, psnr, ssim
+from recon.metrics.images import image_scores, psnr, ssim, whole_image_scores
 
 PHOTO = np.random.default_rng(0).integers(0, 200, (32, 40, 3), np.uint8)
 
@@ -36,3 +36,11 @@ def test_only_the_masks_pixels_count():
 def test_images_that_cannot_be_compared(arguments, message):
     with pytest.raises(InputError, match=message):
         image_scores(*arguments)
+
+
+def test_whole_image_scores_count_what_is_drawn_beside_the_object():
+    photo, mask = np.full((20, 20, 3), 0.5), np.zeros((20, 20), bool)
+    mask[:10] = True
+    assert whole_image_scores(photo * mask[..., None], photo, mask) == {"whole_psnr": 100, "whole_ssim": 1}
+    assert whole_image_scores(photo, photo, mask)["whole_psnr"] == pytest.approx(-10 * np.log10(0.5**2 / 2))
+    assert whole_image_scores(photo, photo, mask, counted=mask)["whole_psnr"] == 100

@@ -27,6 +27,18 @@ def find(case: Path) -> Path | None:
     return child(case, "transforms.json", "transforms_train.json") or next(iter(_files(case)), None)
 
 
+def find_split(case: Path, split: str) -> Path | None:
+    """Returns the file of a benchmark's split "val" or "test", if its training split is what `find` gives."""
+    file = find(case)
+    return child(case, f"transforms_{split}.json") if file and folded(file.name) == "transforms_train.json" else None
+
+
+def listed(file: Path, split: str) -> list[str]:
+    """Returns the paths that nerfstudio's `train_filenames`, `val_filenames` or `test_filenames` hold."""
+    with parsing(file, _LAYOUT):
+        return [path.strip() for path in json_of(file).get(f"{split}_filenames") or ()]
+
+
 def _files(case: Path) -> list[Path]:
     return [path for path in entries(case) if re.fullmatch(r"transforms.*\.json", folded(path.name))]
 
@@ -34,7 +46,10 @@ def _files(case: Path) -> list[Path]:
 def read(case: Path, file: Path) -> Calibration:
     finder, cameras, masks = ImageFinder(case), [], {}
     # The other splits of a benchmark are meant to be left out.
-    warn_of_rivals(file, [path for path in _files(case) if path.name not in _HELD_OUT or file.name in _HELD_OUT])
+    splits = [find_split(case, split) for split in ("val", "test")]
+    if file not in splits:
+        is_split = folded(file.name) in _HELD_OUT
+        warn_of_rivals(file, [path for path in _files(case) if is_split or folded(path.name) not in _HELD_OUT])
     with parsing(file, _LAYOUT):
         shared = json_of(file)
         check_count(len(shared["frames"]), file)
