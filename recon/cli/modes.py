@@ -38,9 +38,8 @@ class Job:
 
 
 def _train(job: Job) -> Figures:
+    from recon.cli.result import result_text
     from recon.experiment.train import Start, train
-    from recon.monitor.report import size_text
-    from recon.monitor.verdict import Verdict
 
     folder, flags = job.experiment.folder, job.flags
     skipped = job.resume and not flags.ckpt_name and job.experiment.finished() is not None
@@ -54,15 +53,7 @@ def _train(job: Job) -> Figures:
     )
     if skipped and (idle := [key for key in job.experiment.changed_settings(("export",)) if key in flags.overrides]):
         log.warning("%s has no effect on a finished run. Give it with --mode export.", ", ".join(idle))
-    verdict = Verdict.in_summary(summary)
-    lines = [
-        *(f"Note    {note}" for note in summary["advice"]),
-        *([f"Verdict {verdict.grade}", *(f"        {reason}" for reason in verdict.reasons)] if verdict else ()),
-        f"Mesh    {folder.mesh}: {summary['faces']:,} faces, {size_text(summary)}, in {seconds:.0f} s",
-        f"Report  {folder.report}",
-        f"Next    {command_line(['--case', job.experiment.case, *place, *export])}",
-    ]
-    print("\n".join(lines))
+    print(result_text(summary, folder, command_line(["--case", job.experiment.case, *place, *export])))
     figures = {name: summary.get(name, "") for name in ("verdict", "steps", "psnr", "faces")}
     return figures | {"seconds": round(seconds)} | ({"status": "skipped"} if skipped else {})
 

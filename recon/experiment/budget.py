@@ -16,7 +16,7 @@ from recon.model.model import Model
 from recon.model.pictures import draw
 from recon.monitor.judging.colours import colour_rays
 
-SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
+SCORED_VIEWS, CLOSE_UPS, REPORT_RESOLUTION = 4, 2, 192
 
 _TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_SAMPLES, _LEAST_PIXELS = 128, 64, 3000, 64
 _MESH_SHARE, _PRINT_SHARE, _PICTURE_SHARE = 0.15, 0.2, 0.1  # the most of the time left that each may take
@@ -25,6 +25,7 @@ _FIXED_FACES = 3_400_000  # the verdict, the report's page and the interpreter's
 _FACES_A_WEIGHT = 0.07  # the last checkpoint
 _PRINT_FACES_A_GRID_FACE, _PRINT_FACES_A_FACE = 16, 2.5
 _JUDGED_FACES_A_FACE = 1.5
+_CLOSE_UP_PIXELS, _CLOSE_UP_SHARE = 400_000, 0.03  # the most that each has, and the most of the time left for all
 _MARGIN = 1.15
 
 
@@ -34,6 +35,7 @@ class Plan:
     reduction: int  # how many times smaller than the photos the validation images are
     deadline: float = math.inf  # the `time.monotonic()` at which training ends
     print_seconds: float = 0.0  # the print is left out if less than this remains
+    close_up_pixels: float = 0.0  # in each of the report's pictures, which are at least as fine as the validation's
 
 
 def _trial(work: Callable[[], int]) -> tuple[float, int]:
@@ -49,8 +51,9 @@ def _ball_faces() -> int:
 def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings) -> Plan:
     """Pictures are coarser where they would take too much of the budget, and the mesh too unless its size is given."""
     reduction, renderer = settings.train.validate_resolution_level, model.settings.neus_renderer
+    close_up_pixels = _CLOSE_UP_PIXELS if model.settings.is_light else 0.0
     if clock.budget == math.inf:
-        return Plan(settings.mesh, reduction)
+        return Plan(settings.mesh, reduction, close_up_pixels=close_up_pixels)
     camera = cameras.select([0])
     pixels = float(camera.sizes.prod())
     trial_pixels = max(_TRIAL_SAMPLES / (renderer.n_samples + renderer.n_importance), _LEAST_PIXELS)
@@ -69,9 +72,13 @@ def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings
     whole_pictures = pixel_pace * SCORED_VIEWS * pixels
     enough = math.sqrt(whole_pictures / max(_PICTURE_SHARE * left, pixel_pace * SCORED_VIEWS * trial_pixels))
     reduction = max(reduction, math.ceil(enough))
+    # The object fills a close-up, so a pixel of one costs about two of a whole picture.
+    close_up_pace = 2 * pixel_pace * CLOSE_UPS
+    close_up_pixels = min(close_up_pixels, pixels / 2, _CLOSE_UP_SHARE * left / close_up_pace)
     needed = (
         face_pace * (faces + report_faces + trial_faces)
         + whole_pictures / reduction**2
+        + close_up_pace * max(close_up_pixels, pixels / 2 / reduction**2)
         + pixel_pace * colour_rays(model)
         + plain_pace * _JUDGED_FACES_A_FACE * faces
         + plain_pace * (_FIXED_FACES + _FACES_A_WEIGHT * sum(weights.numel() for weights in model.parameters()))
@@ -81,4 +88,4 @@ def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings
     )
     reserve = _MARGIN * (needed + (printing if printing < _PRINT_SHARE * left else 0))
     mesh = replace(settings.mesh, resolution=resolution)
-    return Plan(mesh, reduction, clock.began + clock.budget - reserve, printing)
+    return Plan(mesh, reduction, clock.began + clock.budget - reserve, printing, close_up_pixels)

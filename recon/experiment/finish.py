@@ -11,7 +11,7 @@ from recon.capture.capture import Capture
 from recon.capture.scale import with_measured_scale
 from recon.config.settings import conf_text
 from recon.errors import InputError, ReconstructionError
-from recon.experiment.budget import REPORT_RESOLUTION, SCORED_VIEWS, Plan
+from recon.experiment.budget import CLOSE_UPS, REPORT_RESOLUTION, SCORED_VIEWS, Plan
 from recon.experiment.matching import as_trained
 from recon.experiment.outputs import mesh_facts, write_json
 from recon.experiment.session import PREVIEW_RESOLUTION, Session
@@ -22,6 +22,8 @@ from recon.mesh.clean import largest_piece, loose_share
 from recon.mesh.ply import write_ply
 from recon.model.meshing import MeshSettings, mesh_of
 from recon.monitor.advice import Agreement, advice
+from recon.monitor.answers import size_facts
+from recon.monitor.close_ups import close_up
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Meshed
 from recon.monitor.judging.evidence import Evidence
@@ -56,6 +58,10 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         comparisons = session.compare(views, plan.reduction)
         session.validate(plan.reduction, comparisons)
         agreement = Agreement.of(comparisons.values(), session.history.curves)
+        close_ups = {
+            capture.names[view]: close_up(model, capture, view, comparisons[view], plan.close_up_pixels)
+            for view in views[:: SCORED_VIEWS // CLOSE_UPS]
+        }
     if resolution <= PREVIEW_RESOLUTION:
         session.emit(Meshed(trainer.step, mesh, session.capture))
     else:
@@ -88,6 +94,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "parameters": sum(weights.numel() for weights in model.parameters()),
         "sdf_parameters": sum(weights.numel() for weights in model.field.parameters()),
         **mesh_facts(mesh, resolution),
+        **size_facts(mesh.vertices, coverage.placement if coverage else None, printed, capture.millimetres_per_unit),
         "views": len(capture),
         "masks": capture.masks is not None,
         "millimetres_per_unit": capture.millimetres_per_unit,
@@ -98,7 +105,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         "seen_share": coverage and coverage.seen_share,
     }
     conf = conf_text(experiment.settings, names_only=True)
-    write_report(folder.report, experiment.name, summary, coverage, comparisons, session.history.curves, printed, conf)
+    write_report(folder.report, summary, coverage, close_ups, session.history.curves, printed, conf)
     write_json(folder.summary, summary)
     if unwritten:
         raise ReconstructionError(f"{unwritten}. The rest is written: make room, and get a print with --mode export.")

@@ -26,7 +26,7 @@ def write_json(path: Path, content: Any) -> None:
 
 def mesh_facts(mesh: trimesh.Trimesh, resolution: int) -> dict[str, Any]:
     """Its part of summary.json."""
-    return {"faces": len(mesh.faces), "size": mesh.extents.tolist(), "mesh_resolution": resolution}
+    return {"faces": len(mesh.faces), "mesh_resolution": resolution}
 
 
 def write_pictures(folder: Folder, step: int, number: int | None, comparison: Comparison) -> list[Path]:

@@ -1,6 +1,7 @@
 """What an export tells its user, in the terminal and as JSON."""
 
 import json
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -23,8 +24,13 @@ class ExportReport:
     loose_share: float = 0.0  # of the volume, in pieces that were left out
 
     @property
+    def scale(self) -> float:
+        """The file's units to one of mesh.ply's."""
+        return math.hypot(*self.world_to_file[0][:3])
+
+    @property
     def warnings(self) -> list[str]:
-        notes = [] if self.printing is None else _printing_warnings(self.printing)
+        notes = [] if self.printing is None else printing_warnings(self.printing)
         if self.seen_share < 0.5:
             notes.append("Over half of the surface was not seen, and is plain filling.")
         return notes
@@ -39,13 +45,13 @@ class ExportReport:
             "Size": f"{size_text(self.size_mm)} ({self.sizing})",
             "Faces": f"{self.faces:,}",
             "Seen": f"{self.seen_share:.0%} of the outer surface",
-            **({} if self.printing is None else _printing_rows(self.printing)),
+            **({} if self.printing is None else printing_rows(self.printing)),
         }
         lines = [f"  {name:<11}{value}" for name, value in rows.items()]
         return "\n".join([self.file, *lines, *(f"  Warning: {note}" for note in self.warnings)])
 
 
-def _printing_rows(facts: Printability) -> dict[str, str]:
+def printing_rows(facts: Printability) -> dict[str, str]:
     body = "solid" if facts.hollow_mm is None else f"{facts.hollow_mm:g} mm walls, {len(facts.drains_mm)} drain holes"
     stance = f"yes, tilted by up to {facts.tipping_degrees:.0f}°" if facts.stands else "no"
     base = f"a base of {facts.base_cm2:.1f} cm²"
@@ -60,7 +66,7 @@ def _printing_rows(facts: Printability) -> dict[str, str]:
     }
 
 
-def _printing_warnings(facts: Printability) -> list[str]:
+def printing_warnings(facts: Printability) -> list[str]:
     notes = []
     if facts.thin_share > _NOTABLE_SHARE:
         remedy = "print larger" if facts.thickened else "print larger, or set export.thicken=true"

@@ -5,14 +5,14 @@ import math
 import cv2
 import numpy as np
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from recon.encoding.encoder import Encoder
 from recon.model.pictures import Comparison, to_bytes
 
 Image = UInt8[np.ndarray, "height width 3"]  # RGB
 
-_WORST_ERROR = 64  # grey levels; the brightest colour of the error image
+WORST_ERROR = 64  # grey levels; the brightest colour of the error image
 _TILE, _MARGIN = 160, 28  # pixels: a plane, and the labels beside it
 
 
@@ -20,10 +20,13 @@ def encoded(image: Image, suffix: str) -> bytes:
     return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
+def error_colours(levels: Float[np.ndarray, "height width"]) -> Image:
+    return cv2.cvtColor(cv2.applyColorMap(to_bytes(levels / WORST_ERROR), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+
+
 def panels(view: Comparison) -> dict[str, Image]:
     error = np.abs(view.photo.astype(np.float32) - view.render).mean(2) * (view.mask > 127)
-    heat = cv2.cvtColor(cv2.applyColorMap(to_bytes(error / _WORST_ERROR), cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    return {"photo": view.photo, "render": view.render, "normals": view.normals, "error": heat}
+    return {"photo": view.photo, "render": view.render, "normals": view.normals, "error": error_colours(error)}
 
 
 @torch.no_grad()

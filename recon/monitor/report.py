@@ -1,73 +1,89 @@
 """report.html: one page about a run, which needs no other file and no network."""
 
+import math
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recon.exporting.report import ExportReport
+from recon.exporting.report import ExportReport, printing_rows, printing_warnings
 from recon.files import write_bytes
 from recon.mesh.view import frustums
 from recon.model.pictures import Comparison
+from recon.monitor.answers import Answers
+from recon.monitor.charts import charts_of
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
-from recon.monitor.images import encoded, panels
+from recon.monitor.images import WORST_ERROR, encoded, error_colours, panels
 from recon.printing.solid import NOTABLY_LOOSE
 
-_CHARTS = {
-    "Loss/loss": "Loss",
-    "Statistics/psnr": "PSNR, dB",
-    "Statistics/patch_correlation": "Correlation between photos",
-    "Statistics/rays_per_second": "Rays a second",
+_PICTURE_NAMES = {"photo": "Photo", "render": "Render", "normals": "Shape", "error": "Error"}
+# By their keys in summary.json, in the order of a run.
+_STAGE_NAMES = {
+    "load": "Reading photos and cameras",
+    "start": "Finding the rough shape",
+    "train": "Refining shape and colour",
+    "monitor": "Previews on the way",
+    "save": "Saving checkpoints",
+    "mesh": "Making the mesh",
+    "judge": "Checking it against the photos",
+    "validate": "Rendering the pictures",
+    "report": "Preparing this page",
+    "print": "Making the print file",
+    "other": "Starting up, and the rest",
 }
-_CHART_POINTS = 300
-
-
-@dataclass(frozen=True)
-class _Chart:
-    title: str
-    points: str  # in a square of side 100, as SVG lists them
-    least: float
-    most: float
-    last: float
-
-
-def size_text(summary: Mapping[str, Any]) -> str:
-    unit = summary["millimetres_per_unit"]
-    return " x ".join(f"{side * (unit or 1):.4g}" for side in summary["size"]) + (" mm" if unit else " units")
 
 
 def write_report(
     path: Path,
-    name: str,
     summary: Mapping[str, Any],
     coverage: Coverage | None,
-    comparisons: Mapping[str, Comparison],
+    close_ups: Mapping[str, Comparison],
     curves: Curves,
     printed: ExportReport | None,
     conf: str,
 ) -> None:
+    """`close_ups` are by their photos' names."""
     pages = Environment(loader=PackageLoader("recon.monitor", "page"), autoescape=True, undefined=StrictUndefined)
+    seconds = summary["seconds"]
     page = pages.get_template("report.html").render(
-        name=name,
         summary=summary,
-        size=size_text(summary),
+        answers=Answers.of(summary),
         scene=coverage and _scene(coverage),
         stands=coverage and _stands(coverage),
-        views={
+        pictures={
             photo: {kind: b64encode(encoded(image, ".jpg")).decode() for kind, image in panels(view).items()}
-            for photo, view in comparisons.items()
+            for photo, view in close_ups.items()
         },
-        charts=[_chart(title, curves, tag) for tag, title in _CHARTS.items() if tag in next(iter(curves.values()), ())],
-        printing=printed and printed.to_text().rpartition(printed.file)[2].strip("\n"),
-        loose=printed and printed.loose_share > NOTABLY_LOOSE and f"{printed.loose_share:.0%}",
+        aspects={photo: view.mask.shape[1] / view.mask.shape[0] for photo, view in close_ups.items()},
+        picture_names=_PICTURE_NAMES,
+        worst_error=WORST_ERROR,
+        error_colours=[
+            f"#{colour.tobytes().hex()}" for colour in error_colours(np.linspace([0], WORST_ERROR, 9))[:, 0]
+        ],
+        charts=charts_of(curves),
+        stages={name: seconds[stage] for stage, name in _STAGE_NAMES.items() if stage in seconds},
         conf=conf,
+        **_about_print(printed, summary["millimetres_per_unit"]),
     )
     write_bytes(path, page.encode(errors="replace"))
+
+
+def _about_print(printed: ExportReport | None, millimetres_per_unit: float | None) -> dict[str, Any]:
+    """Its own faces and share seen are left out, since the page gives the mesh's."""
+    if printed is None or printed.printing is None:
+        return {}
+    enlargement = printed.scale / (millimetres_per_unit or printed.scale)
+    return {
+        "printing": printing_rows(printed.printing),
+        "print_warnings": printing_warnings(printed.printing),
+        "pedestal_mm": printed.printing.pedestal_mm,
+        "loose": printed.loose_share > NOTABLY_LOOSE and f"{printed.loose_share:.0%}",
+        "enlargement": not math.isclose(enlargement, 1, rel_tol=1e-3) and f"{100 * enlargement:.4g}%",
+    }
 
 
 def _scene(coverage: Coverage) -> dict[str, Any]:
@@ -93,10 +109,3 @@ def _stands(coverage: Coverage) -> list[tuple[float, float, bool]]:
     around, above = coverage.bearings
     places = (90 - np.abs(above)) * np.exp(-1j * np.radians(around))
     return list(zip(places.real.round(1), places.imag.round(1), above < 0, strict=True))
-
-
-def _chart(title: str, curves: Curves, tag: str) -> _Chart:
-    steps, values = np.array([(step, row[tag]) for step, row in curves.items()]).T
-    across, up = 100 * steps / steps[-1], 100 * (values.max() - values) / (np.ptp(values) or 1)
-    pairs = np.column_stack([across, up])[:: 1 + len(steps) // _CHART_POINTS]
-    return _Chart(title, " ".join(f"{x:.1f},{y:.1f}" for x, y in pairs), values.min(), values.max(), values[-1])

@@ -8,7 +8,7 @@ from recon.monitor.judging.causes import Cause, cause_in_input, other_cause
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.judging.faults import faults_of
 
-_FEWEST_STEPS = 100  # fewer leave any mesh rough
+FEWEST_STEPS = 100  # fewer leave any mesh rough
 _LOOSE = 0.1  # of the volume
 
 
@@ -31,7 +31,7 @@ class Verdict:
     @classmethod
     def of(cls, evidence: Evidence, effort: Effort) -> "Verdict":
         faults = faults_of(evidence.measures, evidence.capture)
-        is_rough = effort.is_cut_short or effort.steps < _FEWEST_STEPS
+        is_rough = effort.is_cut_short or effort.steps < FEWEST_STEPS
         if not faults and not is_rough:
             return cls("good")
         is_short = is_rough or effort.is_short

@@ -157,7 +157,7 @@ def test_loose_pieces_are_in_the_summary_and_the_report(tiny, tmp_path, monkeypa
     assert tiny(root := tmp_path / "run", "--end_iter", 0).status == 0
     summary, page = Folder(root).finished(), Folder(root).report.read_text("utf-8")
     assert "Loose pieces" in summary["reasons"][-1] and "Loose pieces" in summary["warnings"][0]
-    assert "lacks loose pieces" in page and "ready for a slicer" not in page
+    assert "Loose pieces with" in page and "ready for a slicer" not in page
 
 
 def test_warnings_are_kept_without_paths_and_outlast_a_stop(tiny, tiny_case, tmp_path):
