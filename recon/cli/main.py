@@ -70,8 +70,9 @@ def _run(flags: Namespace, began: float, heard: list[str]) -> int:
         return 0
 
     if flags.mode == "compare":
-        from recon.cli.tables import comparison_text, write_csv
-        from recon.experiment.compare import compare_runs
+        with _lasting_imports():
+            from recon.cli.tables import comparison_text, write_csv
+            from recon.experiment.compare import compare_runs
 
         print(comparison_text(rows := compare_runs(flags.runs or [Path("exp")])))
         if flags.output:

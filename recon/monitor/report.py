@@ -1,6 +1,7 @@
 """report.html: one page about a run, which needs no other file and no network."""
 
 import math
+import re
 from base64 import b64encode
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +21,7 @@ from recon.monitor.events import Curves
 from recon.monitor.images import WORST_ERROR, encoded, error_colours, panels
 from recon.printing.solid import NOTABLY_LOOSE
 
+_FLAG = re.compile(r"(?<!\S)(--set \S*[\w\]]|--\w+)")  # set as code, so that no line ends after its hyphens
 _PICTURE_NAMES = {"photo": "Photo", "render": "Render", "normals": "Shape", "error": "Error"}
 # By their keys in summary.json, in the order of a run.
 _STAGE_NAMES = {
@@ -67,6 +69,7 @@ def write_report(
         charts=charts_of(curves),
         stages={name: seconds[stage] for stage, name in _STAGE_NAMES.items() if stage in seconds},
         conf=conf,
+        split_at_flags=_FLAG.split,
         **_about_print(printed, summary["millimetres_per_unit"]),
     )
     write_bytes(path, page.encode(errors="replace"))

@@ -7,18 +7,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 from trimesh.transformations import euler_matrix
 
 from benchmarks import spoilt
-from recon import load_capture
+from recon import Verdict, load_capture, open_run
 from recon.experiment.folder import Folder
+from recon.exporting.export import export
 from recon.model.pictures import compare
+from recon.monitor.answers import size_facts
 from recon.monitor.charts import round_numbers
 from recon.monitor.close_ups import close_up
+from recon.monitor.coverage import Coverage
+from recon.monitor.report import write_report
+from recon.printing.settings import ExportSettings
 from recon.printing.upright_box import UprightBox, size_text
 
+QUICK = ("--set=train.batch_size=256", "--set=train.val_freq=100", "--set=train.val_mesh_freq=100")
 # Whatever reaches past the window's right edge, or past that of its own box.
 CUT_OFF = """[...document.body.querySelectorAll('*')].filter(element => element.getBoundingClientRect().right > 390.5
     || element instanceof HTMLElement && element.scrollWidth > element.clientWidth + 1 && element.clientWidth > 0)
@@ -46,7 +53,7 @@ def test_a_good_run_in_a_tilted_frame_has_one_size_everywhere(visit, tiny, tiny_
     case, tilt = spoilt.Case.read(tiny_case), euler_matrix(0.7, 0.4, 0.5) @ np.diag([0.1, 0.1, 0.1, 1])
     case = replace(case, projections=case.projections @ np.linalg.inv(tilt), bounds=tilt @ case.bounds)
     flags = "--case", case.write(tmp_path / "tilted"), "--set", "dataset.millimetres_per_unit=10"
-    outcome = tiny(root := tmp_path / "run", *flags, "--end_iter", 100, "--set", "train.batch_size=256")
+    outcome = tiny(root := tmp_path / "run", *flags, "--end_iter", 100, *QUICK)
     summary, page = Folder(root).finished(), visit(root)
     verdict, size, file = answers(page)
     assert "Yes, it is good." in verdict and "print.3mf" in file and "ready for a slicer" in file
@@ -65,8 +72,11 @@ def test_a_good_run_in_a_tilted_frame_has_one_size_everywhere(visit, tiny, tiny_
     assert charts.last.locator(".value").count() > 1
 
 
-def test_an_unscaled_run_says_how_to_get_its_size_and_that_works(visit, tiny, run_folder, tmp_path):
-    outcome = tiny(run_folder, "--is_continue", "--end_iter", 100, "--set", "train.batch_size=128")
+def test_an_unscaled_run_says_how_to_get_its_size_and_that_works(visit, tiny, run_folder, tmp_path, monkeypatch):
+    for module in ("verdict", "answers"):
+        monkeypatch.setattr(f"recon.monitor.{module}.FEWEST_STEPS", 30)
+    (run_folder / "summary.json").unlink()
+    outcome = tiny(run_folder, "--is_continue")
     _, size, file = answers(visit(run_folder))
     assert "true size is unknown" in size and "true size is unknown" in outcome.out and "print.3mf" in file
     assert sides(size)[2] == 100 and size_text(sides(size)) in outcome.out
@@ -103,14 +113,34 @@ def test_so_does_one_that_its_time_budget_cut_short_and_names_stay_text(visit, t
     assert page.locator("img[src]").count() == 8 and page.locator("b").count() == 0
 
 
-def test_a_failed_run_says_so_first_and_gives_no_size(visit, tiny, tiny_case, tmp_path):
-    case = spoilt.shuffled(spoilt.Case.read(tiny_case)).write(tmp_path / "case")
+def test_a_failed_run_keeps_its_files_and_says_so_first(tiny, tiny_case, tmp_path, request):
+    case, folder = spoilt.shuffled(spoilt.Case.read(tiny_case)).write(tmp_path / "case"), Folder(tmp_path / "run")
     flags = "--set", "dataset.check_cameras=false", "--set", "dataset.millimetres_per_unit=1", "--end_iter", 5
-    assert tiny(root := tmp_path / "run", "--case", case, *flags).status == 1
-    page = visit(root)
+    outcome = tiny(folder.root, "--case", case, *flags)
+    assert outcome.status == 1 and "cameras do not fit" in outcome.err and not (folder.root / "print.3mf").exists()
+    verdict = open_run(case, folder.root).verdict
+    assert (verdict.grade, verdict.cause) == ("failed", "cameras")
+    outcome = tiny(folder.root, "--case", case, "--mode", "export", "--output", "kept.stl", "--height_mm", 50)
+    assert outcome.status == 0 and "a run that failed" in outcome.err and (tmp_path / "kept.stl").is_file()
+
+    page = request.getfixturevalue("visit")(folder.root)  # only this part needs a browser
     verdict, size, file = answers(page)
     assert "it failed" in verdict and "mm" not in size and "do not print" in file and not invites_printing(page)
-    assert "cameras do not fit" in page.inner_text("#reasons")
+    assert page.locator("#reasons code").all_text_contents() == ["--set dataset.format=photos"]
+
+
+def test_a_smaller_print_on_a_pedestal_leaves_the_objects_size_alone(trained, tiny_case, tmp_path):
+    mesh = trimesh.load_mesh(trained / "mesh.ply", process=False)
+    capture = load_capture(tiny_case, millimetres_per_unit=1)
+    coverage, settings = Coverage.of(mesh, capture), ExportSettings(scale=0.5, pedestal_mm=3, grid_faces=10_000)
+    printed = replace(export(mesh, capture, tmp_path / "print.3mf", settings), loose_share=0.05)
+    sizes = size_facts(mesh.vertices, coverage.placement, printed, 1)
+    assert sizes["size_mm"] == pytest.approx(Folder(trained).finished()["size"], abs=1.5)
+    assert sizes["print_size_mm"][2] == pytest.approx(sizes["size_mm"][2] / 2 + 3)
+    summary = Folder(trained).finished() | Verdict("good").facts() | sizes | {"steps": 100, "millimetres_per_unit": 1}
+    write_report(report := tmp_path / "report.html", summary, coverage, {}, {}, printed, "")
+    for said in ("50% of the true size", "a pedestal 3 mm thick.", "lacks loose pieces with 5%"):
+        assert said in report.read_text("utf-8")
 
 
 def test_a_close_up_is_the_objects_part_of_the_full_picture(trained, tiny_case):

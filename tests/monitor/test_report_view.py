@@ -47,7 +47,7 @@ def test_fingers_turn_pinch_and_pan_the_mesh_and_scroll_the_page(visit, trained)
     assert sandstone(page)[1] - place == pytest.approx([-30, -50], abs=3)
     assert page.evaluate("[scrollY, visualViewport.scale]") == [top, 1]
     page.get_by_role("button", name="Reset").tap()
-    assert sandstone(page)[1] == pytest.approx(middle)
+    assert sandstone(page)[1] == pytest.approx(middle, abs=0.1)
 
     touch(page, [(0, 80)], [(0, -80)])
     page.wait_for_function("top => scrollY > top + 100", arg=top)

@@ -89,18 +89,6 @@ def test_a_wrong_focal_length_is_found_though_the_mesh_fits_the_outlines(examine
     assert Verdict.of(evidence, IN_FULL).cause == "lens"
 
 
-def test_a_failed_run_keeps_its_files_and_exports_with_a_warning(tiny, tiny_case, tmp_path):
-    case, folder = spoilt.shuffled(spoilt.Case.read(tiny_case)).write(tmp_path / "case"), Folder(tmp_path / "run")
-    outcome = tiny(folder.root, "--case", case, "--set", "dataset.check_cameras=false")
-    assert outcome.status == 1 and "cameras do not fit" in outcome.err, folder.finished()
-    assert "cameras do not fit" in folder.report.read_text("utf-8") and not (folder.root / "print.3mf").exists()
-    verdict = open_run(case, folder.root).verdict
-    assert (verdict.grade, verdict.cause) == ("failed", "cameras")
-    flags = "--case", case, "--mode", "export", "--output", "kept.stl", "--height_mm", 50
-    outcome = tiny(folder.root, *flags)
-    assert outcome.status == 0 and "a run that failed" in outcome.err and (tmp_path / "kept.stl").is_file()
-
-
 def test_a_cut_by_the_bounds_is_named_with_a_remedy(tiny, tmp_path):
     outcome = tiny(root := tmp_path / "run", "--set", "dataset.sphere_scale=0.6", "--no_masks", "--end_iter", 0)
     summary = Folder(root).finished()
