@@ -53,7 +53,7 @@ class Answers:
     def of(cls, summary: Mapping[str, Any]) -> "Answers":
         verdict = Verdict.in_summary(summary)
         if verdict is None or verdict.grade == "failed":
-            return cls(verdict and verdict.grade, None, None)
+            return cls(None if verdict is None else "failed", None, None)
         if summary.get("cut_short") or verdict.cause == "few_steps" or summary["steps"] < FEWEST_STEPS:
             return cls("cut short", summary.get("size_mm"), None)
         return cls(verdict.grade, summary.get("size_mm"), summary.get("print_size_mm"))

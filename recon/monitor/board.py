@@ -122,7 +122,8 @@ def _summaries(event: Event) -> Iterator[Summary]:
                 yield summary.scalar("Validation/psnr", psnr(comparison.render, comparison.photo, comparison.mask))
             for name, image in panels(comparison).items():
                 yield summary.image(f"Validation/{name}", image, dataformats="HWC")
-            if isinstance(encoder := model.field.encoder, Encoder) and (planes := bands(encoder)) is not None:
+            encoder = model.field.encoder
+            if isinstance(encoder, Encoder) and (planes := bands(encoder, model.settings.encoder)) is not None:
                 yield summary.image("Planes/bands", planes, dataformats="HWC")
         case Meshed(_, mesh, capture):
             up = -capture.cameras.rotations[0, 1] if capture.up is None else capture.up

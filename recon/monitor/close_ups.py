@@ -18,7 +18,7 @@ def close_up(model: Model, capture: Capture, view: int, whole: Comparison, most_
     size, (left, top, across, down) = capture.cameras.sizes[view], cv2.boundingRect((whole.mask > 127).view(np.uint8))
     if not across:
         return whole
-    reduction, margin = size[0] // whole.mask.shape[1], 1 + _MARGIN * max(across, down)
+    reduction, margin = min(size // whole.mask.shape[::-1]), 1 + _MARGIN * max(across, down)
     box = np.array([[left - margin, top - margin], [left + across + margin, top + down + margin]]) * reduction
     first, last = box.clip(0, size).astype(int)
     scale = min(1, max(math.sqrt(most_pixels / np.prod(last - first)), 1 / reduction))

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
-from recon.encoding.encoder import Encoder
+from recon.encoding.encoder import Encoder, EncoderSettings
 from recon.model.pictures import Comparison, to_bytes
 
 Image = UInt8[np.ndarray, "height width 3"]  # RGB
 
 WORST_ERROR = 64  # grey levels; the brightest colour of the error image
-_TILE, _MARGIN = 160, 28  # pixels: a plane, and the labels beside it
+_TILE, _MARGIN = 160, 24  # pixels: a plane, and the labels beside it
 
 
 def encoded(image: Image, suffix: str) -> bytes:
@@ -30,7 +30,7 @@ def panels(view: Comparison) -> dict[str, Image]:
 
 
 @torch.no_grad()
-def bands(encoder: Encoder) -> Image | None:
+def bands(encoder: Encoder, settings: EncoderSettings) -> Image | None:
     """Draws a column for each band and a row for each plane, with the first three channels as colours.
 
     A 3D grid shows its middle slice. None where the encoder has only hashed tables, or no tables.
@@ -48,11 +48,13 @@ def bands(encoder: Encoder) -> Image | None:
         shades = to_bytes(0.5 + planes / (6 * planes.std() + 1e-12))
         how = cv2.INTER_AREA if width > _TILE else cv2.INTER_NEAREST
         tiles = [cv2.resize(plane, (_TILE, _TILE), interpolation=how) for plane in shades]
-        heading = _label(f"band {band}: {'x'.join(map(str, table.resolution))}", _TILE, _MARGIN)
-        columns.append(np.pad(np.vstack([heading, *tiles]), ((0, 0), (0, 2), (0, 0)), constant_values=255))
+        filtering = f"attention, window {window}" if (window := settings.window(band)) else "no attention"
+        texts = f"band {band}: {'x'.join(map(str, table.resolution))}", filtering
+        heading = [_label(text, _TILE, _MARGIN) for text in texts]
+        columns.append(np.pad(np.vstack([*heading, *tiles]), ((0, 0), (0, 2), (0, 0)), constant_values=255))
     if not columns:
         return None
-    side = np.vstack([_label("", _MARGIN, _MARGIN), *(_label(name, _MARGIN, _TILE) for name in names)])
+    side = np.vstack([_label("", _MARGIN, 2 * _MARGIN), *(_label(name, _MARGIN, _TILE) for name in names)])
     return np.hstack([side, *columns])
 
 

@@ -39,18 +39,16 @@ def test_the_validation_view_stays_the_same(trained):
     assert first.tensor_proto == last.tensor_proto
 
 
-@pytest.mark.parametrize(("kind", "planes"), [("triplane", ["xy", "yz", "xz"]), ("grid", ["xy"])])
-def test_each_band_and_each_plane_has_its_label(monkeypatch, kind, planes):
+@pytest.mark.parametrize(
+    ("kind", "size", "planes"), [("triplane", "8x8", ["xy", "yz", "xz"]), ("grid", "8x8x8", ["xy"])]
+)
+def test_each_band_and_each_plane_has_its_label(monkeypatch, kind, size, planes):
     written, label = [], images._label
     monkeypatch.setattr(images, "_label", lambda text, *size: written.append(text) or label(text, *size))
-    encoder = Encoder(EncoderSettings(kind, resolutions=(8, 16), attention=False, peps_levels=(1,), peps_shared=False))
-    picture = images.bands(encoder)
-    assert [text[:13] for text in written if text] == [
-        f"band 0: 8x8{'x8' * (kind == 'grid')}",
-        "band 1: 16x16",
-        *planes,
-    ]
-    assert len(picture) == 28 + 160 * len(planes) and np.ptp(picture[:28]) > 100 and np.ptp(picture[:, :28]) > 100
+    settings = EncoderSettings(kind, resolutions=(8, 8), windows=(4, 0), peps_levels=(1,), peps_shared=False)
+    picture = images.bands(Encoder(settings), settings)
+    assert written == [f"band 0: {size}", "attention, window 4", f"band 1: {size}", "no attention", "", *planes]
+    assert len(picture) == 48 + 160 * len(planes) and np.ptp(picture[:48]) > 100 and np.ptp(picture[:, :24]) > 100
 
 
 def test_a_resumed_run_continues_its_curves_under_its_new_settings(tiny, run_folder):

@@ -28,7 +28,7 @@ void main() {
     paint.rgb * (0.65 + 0.45 * light), clay * light, mix(vec3(1.0, 0.2, 0.15), clay, paint.a) * light, vec3(0.18, 0.5, 0.82));
   pixel = vec4(looks[look], 1.0);
 }`;
-const FOCAL = 3, NEAR_RANGE = 3.1, CAMERA_LOOK = 3, RADIANS_A_PIXEL = 0.008, LEAST_ZOOM = 0.5, MOST_ZOOM = 12;
+const FOCAL = 3, NEAR_RANGE = 3.25, CAMERA_LOOK = 3, RADIANS_A_PIXEL = 0.008, LEAST_ZOOM = 0.5, MOST_ZOOM = 12;
 
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const cross = (a, b) => [0, 1, 2].map((i) => a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]);
