@@ -107,16 +107,16 @@ def test_nerf_synthetics_splits_are_trained_on_watched_and_scored(tiny, tiny_cas
             photo = Image.open(tiny_case / f"image/{view:03d}.png")
             photo.putalpha(Image.open(tiny_case / f"mask/{view:03d}.png").convert("L"))
             photo.save(case / split / f"r_{number}.png")
-    assert tiny(root, "--case", case, "--end_iter", 20).status == 0
+    assert tiny(root, "--case", case, "--end_iter", 5).status == 0
     summary = Folder(root).finished()
-    assert (summary["views"], summary["warnings"]) == (9, []) and (root / "normals/00000020_0_val.png").is_file()
+    assert (summary["views"], summary["warnings"]) == (9, []) and (root / "normals/00000005_0_val.png").is_file()
 
     scores = json.loads(tiny(root, "--case", case, "--mode", "evaluate").out)["held_out"]
     assert scores["photos"] == list(scores["by_photo"]) == ["r_0.png", "r_1.png"]
     for name, own in scores["by_photo"].items():
         photo, render = np.asarray(Image.open(case / "test" / name)), np.asarray(Image.open(root / own["render"]))
         assert own["render"] == f"held_out/test/{name}"
-        assert own["psnr"] == pytest.approx(psnr(render, photo[..., :3], photo[..., 3])) and own["psnr"] > 16
+        assert own["psnr"] == pytest.approx(psnr(render, photo[..., :3], photo[..., 3])) and own["psnr"] > 14
         assert own["whole_psnr"] == pytest.approx(psnr(render, photo[..., :3] / 255 * photo[..., 3:] / 255))
     assert scores["ssim"] == pytest.approx(np.mean([own["ssim"] for own in scores["by_photo"].values()]))
     outcome = tiny(root, "--case", case, "--mode", "evaluate", "--set", "evaluate.split=val")

@@ -83,7 +83,7 @@ def wait_for_curve(address, steps):
 
 
 def test_tensorboard_follows_a_run_while_it_goes_on(browser, tiny_case, run_folder):
-    seen, settings = [], {"train.end_iter": 40}
+    seen, settings = [5, 10, 15, 20, 25, 30], {"train.end_iter": 40, "train.report_freq": 1}
     with tensorboard(run_folder) as address:
         page = browser.new_page()
         page.set_default_timeout(120_000)
@@ -93,11 +93,14 @@ def test_tensorboard_follows_a_run_while_it_goes_on(browser, tiny_case, run_fold
 
         def look(event):
             if isinstance(event, recon.Measured):
-                wait_for_curve(address, list(range(5, event.step + 1, 5)))
                 seen.append(event.step)
+                wait_for_curve(address, seen)
+            if event.step == 32:
+                raise RuntimeError("seen enough")
 
-        recon.reconstruct(tiny_case, run_folder, conf=CONF, settings=settings, resume=True, listeners=[look])
-        assert seen == [35, 40]
+        with pytest.raises(RuntimeError, match="seen enough"):
+            recon.reconstruct(tiny_case, run_folder, conf=CONF, settings=settings, resume=True, listeners=[look])
+        assert seen[-2:] == [31, 32]
         page.goto(f"{address}#images")
         page.locator("tf-image-loader img").first.wait_for()
         page.goto(f"{address}#hparams")

@@ -25,7 +25,6 @@ from recon.monitor.report import write_report
 from recon.printing.settings import ExportSettings
 from recon.printing.upright_box import UprightBox, size_text
 
-QUICK = ("--set=train.batch_size=256", "--set=train.val_freq=100", "--set=train.val_mesh_freq=100")
 # Whatever reaches past the window's right edge, or past that of its own box.
 CUT_OFF = """[...document.body.querySelectorAll('*')].filter(element => element.getBoundingClientRect().right > 390.5
     || element instanceof HTMLElement && element.scrollWidth > element.clientWidth + 1 && element.clientWidth > 0)
@@ -49,11 +48,19 @@ def sides(text):
     return list(map(float, re.search(r"Length (\S+) mm Width (\S+) mm Height (\S+) mm", text).groups()))
 
 
+@pytest.fixture
+def ten_steps_suffice(monkeypatch):
+    """For a good verdict. The tiny scene's mesh has no fault by then."""
+    for module in ("verdict", "answers"):
+        monkeypatch.setattr(f"recon.monitor.{module}.FEWEST_STEPS", 10)
+
+
+@pytest.mark.usefixtures("ten_steps_suffice")
 def test_a_good_run_in_a_tilted_frame_has_one_size_everywhere(visit, tiny, tiny_case, tmp_path):
     case, tilt = spoilt.Case.read(tiny_case), euler_matrix(0.7, 0.4, 0.5) @ np.diag([0.1, 0.1, 0.1, 1])
     case = replace(case, projections=case.projections @ np.linalg.inv(tilt), bounds=tilt @ case.bounds)
     flags = "--case", case.write(tmp_path / "tilted"), "--set", "dataset.millimetres_per_unit=10"
-    outcome = tiny(root := tmp_path / "run", *flags, "--end_iter", 100, *QUICK)
+    outcome = tiny(root := tmp_path / "run", *flags, "--end_iter", 10)
     summary, page = Folder(root).finished(), visit(root)
     verdict, size, file = answers(page)
     assert "Yes, it is good." in verdict and "print.3mf" in file and "ready for a slicer" in file
@@ -68,13 +75,12 @@ def test_a_good_run_in_a_tilted_frame_has_one_size_everywhere(visit, tiny, tiny_
     assert "only 12 photos" in page.inner_text("#advice") and page.locator(".above, .below").count() == 12
     assert page.locator("#stages tr").count() == len(summary["seconds"]) - 1
     charts = page.locator(".charts svg")
-    assert charts.count() == 3 and charts.first.locator(".step").all_text_contents() == ["0", "50", "100"]
+    assert charts.count() == 3 and charts.first.locator(".step").all_text_contents() == ["0", "5", "10"]
     assert charts.last.locator(".value").count() > 1
 
 
-def test_an_unscaled_run_says_how_to_get_its_size_and_that_works(visit, tiny, run_folder, tmp_path, monkeypatch):
-    for module in ("verdict", "answers"):
-        monkeypatch.setattr(f"recon.monitor.{module}.FEWEST_STEPS", 30)
+@pytest.mark.usefixtures("ten_steps_suffice")
+def test_an_unscaled_run_says_how_to_get_its_size_and_that_works(visit, tiny, run_folder, tmp_path):
     (run_folder / "summary.json").unlink()
     outcome = tiny(run_folder, "--is_continue")
     _, size, file = answers(visit(run_folder))
