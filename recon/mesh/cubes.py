@@ -1,11 +1,11 @@
-"""Marching cubes on a list of cells: PyMCubes triangulates each of the 256 sign patterns once."""
+"""Marching cubes on a list of cells: scikit-image triangulates each of the 256 sign patterns once."""
 
 from functools import cache
 from itertools import product
 
-import mcubes
 import numpy as np
 from jaxtyping import Int, UInt8
+from skimage.measure import marching_cubes
 
 from recon.mesh.lattice import KEY_STEPS, node_keys
 
@@ -54,7 +54,9 @@ def _triangle_table() -> Int[np.ndarray, "256 5 3"]:
     """Each pattern's triangles, their corners as 3 * (the edge's first corner) + (its axis); -1 in unused rows."""
     table = np.full((256, 5, 3), -1, np.int8)
     for pattern in range(1, 255):
-        midpoints, triangles = mcubes.marching_cubes(np.where(_INSIDE[pattern], 1.0, -1.0).reshape(2, 2, 2), 0)
+        # Lewiner's method would add vertices inside the cell.
+        cell = np.where(_INSIDE[pattern], -1.0, 1.0).reshape(2, 2, 2)
+        midpoints, triangles, *_ = marching_cubes(cell, 0, method="lorensen")
         edges = 3 * (midpoints.astype(int) @ [4, 2, 1]) + (midpoints == 0.5).argmax(axis=1)
         table[pattern, : len(triangles)] = edges[triangles]
     return table

@@ -1,13 +1,12 @@
 """Posing the photos of an object that was turned over, whose table and room then tell another story than it does."""
 
-from typing import Any
-
 import cv2
 import numpy as np
 from jaxtyping import Bool
 
+from recon.capture.develop import mapped
 from recon.capture.photos import Photo, Size
-from recon.capture.views import View
+from recon.capture.views import StatedCamera, View
 from recon.finding.painting import Painter
 from recon.finding.shots import Shot
 from recon.geometry.epipolar import Pixels, epipolar_angles
@@ -35,16 +34,15 @@ def middle_witnesses(features: list[Features], sizes: list[Size], matches: dict[
     return witnesses
 
 
-def contradictions(model: Any, names: list[str], witnesses: Witnesses) -> int:
-    """How many witnesses a COLMAP model fails. Its pixels are theirs."""
-    posed = {image.name: image for image in model.images.values() if image.has_pose}
+def contradictions(posed: dict[str, StatedCamera], names: list[str], witnesses: Witnesses) -> int:
+    """How many witnesses some cameras fail. Their pixels are the witnesses'."""
     count = 0
     for pair, pixels in witnesses.items():
         first, second = (posed.get(names[view]) for view in pair)
         if first is None or second is None:
             count += first is not second
             continue
-        baseline = second.projection_center() - first.projection_center()
+        baseline = second.centre - first.centre
         misses = epipolar_angles(baseline, _rays(first, pixels[0]), _rays(second, pixels[1]))
         count += bool(np.median(np.abs(misses)) > _TOLERANCE)
     return count
@@ -64,6 +62,7 @@ def _in_middle(pixels: Pixels, size: Size, radius: float = _MIDDLE) -> Bool[np.n
     return np.linalg.norm(pixels - np.divide(size, 2), axis=1) < radius * min(size)
 
 
-def _rays(image: Any, pixels: Pixels) -> Vectors:
-    rays = np.column_stack([image.camera.cam_from_img(pixels + 0.5), np.ones(len(pixels))])
-    return unit(rays @ image.cam_from_world().rotation.matrix())
+def _rays(camera: StatedCamera, pixels: Pixels) -> Vectors:
+    seen = mapped(np.linalg.inv(camera.intrinsics), pixels)
+    ideal = camera.distortion.remove(seen) if camera.distortion else seen
+    return unit(np.column_stack([ideal, np.ones(len(pixels))]) @ camera.rotation)

@@ -85,7 +85,7 @@ class _Search:
         """Offer each cell the planes of those `reach` cells away that fit better than its own."""
         views, pixels, levels, slots = self.patches  # levels and slots are the same in every row
         for down, right in _SIDES:
-            others = self.index.roll((down * reach, right * reach), (1, 2)).take(self.places)
+            others = self.index.roll((down * reach, right * reach), (1, 2)).flatten()[self.places]
             cells = ((others >= 0) & (self.scores[others] > self.scores)).nonzero()[:, 0]
             planes = self.planes.index_select(0, others[cells])
             planes[:, 0].add_(planes[:, 1 if right else 2], alpha=(down + right) * reach * self.stride)

@@ -1,8 +1,8 @@
-import mcubes
 import numpy as np
 import pytest
 import trimesh
 from scipy.ndimage import map_coordinates
+from skimage.measure import marching_cubes
 
 from recon.errors import InputError
 from recon.mesh.extract import extract_surface
@@ -47,7 +47,7 @@ def test_the_mesh_is_that_of_dense_marching_cubes():
 
     axis = (np.arange(130) + 0.5) / 65 - 1
     grid = np.stack(np.meshgrid(axis, axis, axis, indexing="ij"), axis=-1).astype(np.float32)
-    vertices, faces = mcubes.marching_cubes(-field(grid.reshape(-1, 3)).reshape(grid.shape[:3]), 0)
+    vertices, faces, *_ = marching_cubes(field(grid.reshape(-1, 3)).reshape(grid.shape[:3]), 0, method="lorensen")
     dense = trimesh.Trimesh(vertices / 65, faces, process=False)
     mesh = extract_surface(field, *BOX, 130)
     assert len(mesh.faces) == len(dense.faces)

@@ -5,9 +5,9 @@ pycolmap's reader needs the points too, takes text only exactly as it writes it,
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -17,13 +17,19 @@ from recon.capture.listing import ImageFinder, child, entries, list_photos
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
 from recon.errors import InputError
 from recon.geometry.lens import Distortion, pinhole
+from recon.geometry.lens_models import MODELS
 
 _CAMERAS = "COLMAP's cameras: for each, CAMERA_ID MODEL WIDTH HEIGHT PARAMS"
 _IMAGES = "COLMAP's images: for each, IMAGE_ID QW QX QY QZ TX TY TZ CAMERA_ID NAME"
 _POINT_BYTES = 24
 _NO_NUMBER = re.compile(r"[^-+.,;eE\d\s]")
-_Lens = tuple[int, Any]  # its ID, and pycolmap's camera
 _Image = tuple[str, int, list[float]]  # its name, its camera's ID, and the quaternion and translation
+
+
+class _Lens(NamedTuple):
+    model: str
+    size: tuple[int, int]
+    parameters: Sequence[float]
 
 
 def find(case: Path) -> Path | None:
@@ -43,12 +49,13 @@ def read(case: Path, place: Path) -> Calibration:
 
 def read_model(folders: list[Path], find_photo: Callable[[str], Path | None], photos: list[Path]) -> Calibration:
     """Reads whichever of the models poses most photos."""
-    models = {folder: _cameras_in(folder) for folder in folders}
+    models = {folder: cameras_in(folder) for folder in folders}
     best = max(models, key=lambda folder: len(models[folder]))
     return Calibration(best, pair_by_name(best, models[best], find_photo, photos))
 
 
-def _cameras_in(folder: Path) -> list[tuple[str, StatedCamera]]:
+def cameras_in(folder: Path) -> list[tuple[str, StatedCamera]]:
+    """Of one model, each after its photo's name."""
     with parsing(file := _file(folder, "cameras"), _CAMERAS):
         lenses = dict((_binary_lenses if file.suffix.lower() == ".bin" else _text_lenses)(file))
     with parsing(file := _file(folder, "images"), _IMAGES):
@@ -65,26 +72,23 @@ def _file(folder: Path, stem: str) -> Path:
     return file
 
 
-def _lens(model: str | int) -> Any:
-    import pycolmap  # a fifth of a second that other formats are spared
-
-    known = {name: kind for name, kind in pycolmap.CameraModelId.__members__.items() if name != "INVALID"}
-    kind = next((kind for name, kind in known.items() if model in (name, kind.value)), None)
-    if kind is None:
-        raise ValueError(f"{model} is not one of COLMAP's camera models")
-    return pycolmap.Camera.create_from_model_id(1, kind, 1.0, 1, 1)
+def _model(stated: str | int) -> tuple[str, int]:
+    """Its name, and how many parameters it has."""
+    for name, model in MODELS.items():
+        if model.number is not None and stated in (name, model.number):
+            return name, len(model.parameters.split())
+    raise ValueError(f"{stated} is not one of COLMAP's camera models")
 
 
-def _text_lenses(file: Path) -> Iterator[_Lens]:
+def _text_lenses(file: Path) -> Iterator[tuple[int, _Lens]]:
     for place, line in content_lines(file):
         if len(fields := SEPARATOR.split(line.partition("#")[0].strip())) < 2:
             raise ValueError(f"{place} has only one field")
         identifier, model, *fields = fields
-        lens, values = _lens(model.upper()), numbers([identifier, *fields], place)
-        if len(values) != 3 + len(lens.params):
-            raise ValueError(f"{place} should give a {model} camera's width, height, {lens.params_info}")
-        lens.width, lens.height, lens.params = round(values[1]), round(values[2]), values[3:]
-        yield int(values[0]), lens
+        (name, count), values = _model(model.upper()), numbers([identifier, *fields], place)
+        if len(values) != 3 + count:
+            raise ValueError(f"{place} should give a {model} camera's width, height, {MODELS[name].parameters}")
+        yield int(values[0]), _Lens(name, (round(values[1]), round(values[2])), values[3:])
 
 
 def _text_images(file: Path) -> Iterator[_Image]:
@@ -116,13 +120,12 @@ class _Records:
         return self.skip(length + 1 if length >= 0 else -1)[:-1].decode(errors="surrogateescape")
 
 
-def _binary_lenses(file: Path) -> Iterator[_Lens]:
+def _binary_lenses(file: Path) -> Iterator[tuple[int, _Lens]]:
     records = _Records(file)
     for _ in range(*records.take("<Q")):
         identifier, model, width, height = records.take("<IiQQ")
-        lens = _lens(model)
-        lens.width, lens.height, lens.params = width, height, records.take(f"<{len(lens.params)}d")
-        yield identifier, lens
+        name, count = _model(model)
+        yield identifier, _Lens(name, (width, height), records.take(f"<{count}d"))
 
 
 def _binary_images(file: Path) -> Iterator[_Image]:
@@ -133,16 +136,11 @@ def _binary_images(file: Path) -> Iterator[_Image]:
         records.skip(_POINT_BYTES * records.take("<Q")[0])
 
 
-def _camera(name: str, lens: Any, pose: list[float]) -> StatedCamera:
-    if not lens.is_perspective():
+def _camera(name: str, lens: _Lens, pose: list[float]) -> StatedCamera:
+    if lens.model == "EQUIRECTANGULAR":
         raise ValueError(f"{name} is a panorama, not a perspective or fisheye photo")
-    coefficients = tuple(float(lens.params[index]) for index in lens.extra_params_idxs())
-    distorted = any(coefficients) or lens.is_perspective_fisheye()
+    model, values = MODELS[lens.model], list(map(float, lens.parameters))
+    values = values if model.parameters.startswith("fx") else [values[0], *values]
+    distortion = Distortion(lens.model, tuple(values[4:])) if any(values[4:]) or model.is_fisheye else None
     rotation = Rotation.from_quat(pose[:4], scalar_first=True).as_matrix()
-    return StatedCamera(
-        pinhole(lens.focal_length_x, lens.focal_length_y, lens.principal_point_x, lens.principal_point_y),
-        rotation,
-        -np.array(pose[4:]) @ rotation,
-        (lens.width, lens.height),
-        Distortion(lens.model_name, coefficients) if distorted else None,
-    )
+    return StatedCamera(pinhole(*values[:4]), rotation, -np.array(pose[4:]) @ rotation, lens.size, distortion)
