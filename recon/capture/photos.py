@@ -1,11 +1,13 @@
 """Decoding photos and masks, always upright and in sRGB."""
 
 import struct
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +17,7 @@ import pi_heif
 import tifffile
 from jaxtyping import UInt8, UInt16
 from PIL import ExifTags, Image
+from threadpoolctl import ThreadpoolController
 
 from recon.capture import deep
 from recon.capture.colour import changes_colours, from_profile, from_signal, is_wide
@@ -34,6 +37,8 @@ _TO_STORED = {
     8: Image.Transpose.ROTATE_270,
 }
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError, struct.error)
+_MOST_THREADS = 16  # each may hold 150 MB
+_LARGE_PIXELS, _LARGE_DECODES = 16e6, threading.Semaphore(6)  # only so many large photos fit in memory at once
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -149,7 +154,7 @@ def read_pixels(photo: Photo, size: Size, bands: str, is_data: bool = False) -> 
     """
     size, profile = turned_size(size, photo.turns), None if is_data or bands != "RGB" else photo.profile
     profile = profile if profile and changes_colours(profile) else None
-    with _reading(photo.path):
+    with _reading(photo.path), _LARGE_DECODES if np.prod(photo.size) > _LARGE_PIXELS else nullcontext():
         if photo.is_deep:
             pixels = _resized(_deep_image(photo.path, bands, profile, is_data), size, bands)
         else:
@@ -204,10 +209,18 @@ def thread_count() -> int:
     return max(cv2.getNumThreads(), 1)
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """`map` on OpenCV's number of threads, but few enough that full-size photos fit in memory."""
-    pool = ThreadPoolExecutor(min(thread_count(), 6))
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = _MOST_THREADS) -> list[_Result]:
+    """`map` on OpenCV's number of threads, or the `most` that memory allows. Each multiplies matrices by itself."""
+    with _blas().limit(limits=1):
+        if (threads := min(thread_count(), most)) == 1:
+            return list(map(work, items))
+        pool = ThreadPoolExecutor(threads)
+        try:
+            return list(pool.map(work, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

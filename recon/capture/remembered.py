@@ -1,14 +1,19 @@
 """Telling whether what an experiment folder holds was made by recon, and from the same input."""
 
 import hashlib
+import time
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 from recon.capture.listing import entries, some_of
+from recon.capture.photos import in_parallel
 from recon.errors import InputError
 
 MARKER, PICTURE_NAME, FINDINGS_NAME, MASKS_NAME = ".recon", "cameras.png", "placement.json", "masks"
-CACHE_NAMES = ("sparse", "frames", MASKS_NAME, PICTURE_NAME, FINDINGS_NAME)  # all that loading a case writes
+PREVIEW_NAME = "preview.jpg"
+CACHE_NAMES = ("sparse", "frames", MASKS_NAME, PICTURE_NAME, PREVIEW_NAME, FINDINGS_NAME)  # all that loading writes
+_SETTLED_SECONDS = 3  # some file systems give two changes within two seconds the same time
 
 
 def fingerprint(files: Iterable[Path], *details: object, named: bool = True) -> str:
@@ -16,16 +21,29 @@ def fingerprint(files: Iterable[Path], *details: object, named: bool = True) -> 
 
     Runs store it, so with other details, or another digest, their poses and checkpoints would pass for stale.
     """
-    digest = hashlib.sha256(repr(details).encode())
-    for path in files:
-        try:
-            with path.open("rb") as file:
-                digest.update(repr(path.name * named).encode() + hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            raise InputError(
-                f"{path} cannot be read: {error.strerror}. Check that it is there, and its permissions."
-            ) from error
+    paths, digest = list(files), hashlib.sha256(repr(details).encode())
+    for path, content in zip(paths, in_parallel(_content_digest, paths), strict=True):
+        digest.update(repr(path.name * named).encode() + content)
     return digest.hexdigest()
+
+
+def _content_digest(path: Path) -> bytes:
+    """A file is read once, while it stays as it is."""
+    try:
+        state = path.stat()
+        is_settled = time.time() - max(state.st_mtime, state.st_ctime) > _SETTLED_SECONDS
+        read = _read_digest if is_settled else _read_digest.__wrapped__
+        return read(path.absolute(), (state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read: {error.strerror}. Check that it is there, and its permissions."
+        ) from error
+
+
+@lru_cache(maxsize=10_000)
+def _read_digest(path: Path, _state: tuple[int, ...]) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def adopt(folder: Path, names: Iterable[str]) -> None:

@@ -35,7 +35,7 @@ class Asker:
 
     def __init__(self, segmenter: Segmenter, shot: Shot, likeness: Map) -> None:
         self._segmenter, self._shot, self._table = segmenter, shot, likeness > SURELY_TABLE
-        self._painter = Painter(shot, likeness)
+        self._painter, self._open_table = Painter(shot, likeness), depth_in(self._table) > 3
         self._embedding = segmenter.embed(shot.picture)
         self._last: tuple[Region, list[Answer]] | None = None  # what was expected when it last asked, and the answers
 
@@ -64,11 +64,12 @@ class Asker:
             return expected
         marked = self._shot.dots(clues.points) & wanted
         # The hull closes gaps that few photos look through, and their colour gives them away.
-        painted, gaps = self._painter.outline(expected, clues), self._painter.like_the_room(expected)
+        depth = depth_in(expected)
+        painted, gaps = self._painter.cut_round(depth), self._painter.like_the_room(depth)
         wanted &= ~gaps
         if self._last is None or overlap(self._last[0], expected) < 0.97:
             self._last = expected, self._answers(expected, wanted & painted, marked)
-        depth = depth_in(expected) / self._shot.side
+        depth /= self._shot.side
         # An answer is free to add a part that the hull lacks, or the hull could only shrink.
         judged = expected | (depth < -_ROOM) | self._table
 
@@ -83,7 +84,7 @@ class Asker:
         wavering = np.clip((0.97 - best.score) / 0.1, 0, 1)
         inside, outside = np.clip(100 * depth - 1.5, 0, 3), np.clip(-100 * (depth + _ROOM), 0, 6)
         prior = np.where(gaps, -3, np.where(painted, inside, -inside)) - outside
-        return self._shot.stretched(best.logits) + wavering * prior - 6 * (depth_in(self._table) > 3) > 0
+        return self._shot.stretched(best.logits) + wavering * prior - 6 * self._open_table > 0
 
     def _answers(self, expected: Region, wanted: Region, marked: Region) -> list[Answer]:
         left, top, width, height = cv2.boundingRect(expected.view(np.uint8))

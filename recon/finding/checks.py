@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from recon.capture.photos import in_parallel
 from recon.finding.clues import Clues
 from recon.finding.search import Agreement
 from recon.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
@@ -16,17 +17,19 @@ def objection(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     if not has_model and overflow(found.outlines):
         return "it overflows the photos"
     pairs = list(zip(found.shots, found.outlines, strict=True))
-    low, typical = np.quantile([overlap(outline, found.hull.shadow(shot)) for shot, outline in pairs], [0.2, 0.5])
+    low, typical = np.quantile(
+        in_parallel(lambda pair: overlap(pair[1], found.hull.shadow(pair[0])), pairs), [0.2, 0.5]
+    )
     if typical < _LEAST_TYPICAL_OVERLAP or low < _LEAST_LOW_OVERLAP:
         return "the photos disagree about it"
-    if np.median([edginess(shot, outline) for shot, outline in pairs]) < _LEAST_EDGINESS:
+    if np.median(in_parallel(lambda pair: edginess(*pair), pairs)) < _LEAST_EDGINESS:
         return "it follows no edge in the photos"
     sightings, hits = np.zeros((2, len(clues.points)))
-    for shot, outline in pairs:
+    for shot, inside in zip(found.shots, in_parallel(depth_in, found.outlines), strict=True):
         pixels, depths = shot.camera.project(clues.points)
         (framed,) = shot.camera.in_picture(pixels, depths)
         sightings += framed
-        hits[framed] += depth_in(outline)[tuple(pixels[0, framed].round().astype(int).T[::-1])] > -0.01 * shot.side
+        hits[framed] += inside[tuple(pixels[0, framed].round().astype(int).T[::-1])] > -0.01 * shot.side
     held = hits > 0.8 * sightings
     # Where none is held, the points are those of something beside a plain object.
     if held.sum() < _FEWEST_POINTS:

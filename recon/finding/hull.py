@@ -9,8 +9,9 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from recon.capture.develop import Box, filled_box, mapped
+from recon.capture.photos import in_parallel, thread_count
 from recon.capture.views import View, cameras_of
-from recon.finding.shots import Region, Shot, depth_in
+from recon.finding.shots import Map, Region, Shot, depth_in
 from recon.geometry.bounds import Sphere
 from recon.geometry.planes import Plane, heights
 from recon.geometry.vectors import Vectors
@@ -34,12 +35,12 @@ class Grid:
     def round(cls, sphere: Sphere, cells: int) -> "Grid":
         return cls.between(sphere.centre - sphere.radius, sphere.centre + sphere.radius, cells)
 
-    def linear(self, row: Float[np.ndarray, " 4"]) -> Volume:
-        """row . (x, y, z, 1) at every cell."""
+    def linear(self, row: Float[np.ndarray, " 4"], layers: np.ndarray | slice = slice(None)) -> Volume:
+        """row . (x, y, z, 1) at every cell, or in some layers along x."""
         x, y, z = (
             np.arange(n, dtype=np.float32) * np.float32(a * self.spacing) for n, a in zip(self.shape, row, strict=False)
         )
-        return (x[:, None] + y + np.float32(heights(row, self.corner)))[..., None] + z
+        return (x[layers, None] + y + np.float32(heights(row, self.corner)))[..., None] + z
 
     def cells(self, places: Vectors) -> tuple[np.ndarray, ...]:
         return tuple(((places - self.corner) / self.spacing).round().astype(int).T)
@@ -88,33 +89,42 @@ class Votes:
     @classmethod
     def of(cls, grid: Grid, shots: list[Shot], outlines: list[Region], forgiven: float) -> "Votes":
         """`forgiven` is the share of the photos framing a cell that may leave it out."""
-        ranks = 1 + int(forgiven * len(shots))
-        depths, sightings = np.full((ranks, *grid.shape), np.inf, np.float32), np.zeros(grid.shape, np.int16)
-        for shot, outline in zip(shots, outlines, strict=True):
-            frame, camera = shot.frame, shot.camera
-            x, y, z = (grid.linear(row) for row in camera.projections[0])
-            x, y = (axis / np.maximum(z, 1e-9) for axis in (x, y))
-            # A shot is cropped round the object, so what lies beyond it in the photo is as its rim.
-            (left, top), (right, bottom) = mapped(
-                frame.intrinsics @ np.linalg.inv(frame.view.intrinsics), filled_box(frame.view)
-            )
-            framed = (z > 0) & (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
-            x, y = (np.where(framed, axis, 0).reshape(grid.shape[0], -1) for axis in (x, y))
-            if shot.ignored is not None:
-                hidden = cv2.remap(shot.ignored.view(np.uint8), x, y, cv2.INTER_NEAREST)
-                framed &= hidden.reshape(grid.shape) == 0
-            depth = cv2.remap(depth_in(outline), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            depth = np.where(framed, depth.reshape(grid.shape) * z / float(camera.intrinsics[0, 0, 0]), np.inf)
-            sightings += framed
-            for rank in depths:
-                depth, rank[:] = np.maximum(rank, depth), np.minimum(rank, depth)
-        return cls(grid, np.take_along_axis(depths, (forgiven * sightings).astype(int)[None], 0)[0], sightings)
+        maps = in_parallel(depth_in, outlines)
+        slabs = np.array_split(np.arange(grid.shape[0]), min(thread_count(), grid.shape[0]))
+        parts = in_parallel(lambda slab: _votes(grid, slab, shots, maps, forgiven), slabs)
+        return cls(grid, *map(np.concatenate, zip(*parts, strict=True)))
 
     def solid(self, least_seen: float, table: Plane | None) -> Volume:
         """Positive in the cells above the table that the outlines hold, and that a share of the photos frame."""
         most = 2 * self.grid.spacing
         depths = np.where(self.sightings >= max(3, least_seen * self.sightings.max()), self.depths, -most)
         return (depths if table is None else np.minimum(depths, self.grid.linear(table))).clip(-most, most)
+
+
+def _votes(
+    grid: Grid, slab: Int[np.ndarray, " x"], shots: list[Shot], maps: list[Map], forgiven: float
+) -> tuple[Volume, Int[np.ndarray, "x y z"]]:
+    """For some of the grid's layers. `maps` hold the depth in each outline."""
+    shape = len(slab), *grid.shape[1:]
+    depths, sightings = np.full((1 + int(forgiven * len(shots)), *shape), np.inf, np.float32), np.zeros(shape, np.int16)
+    for shot, inside in zip(shots, maps, strict=True):
+        frame, camera = shot.frame, shot.camera
+        x, y, z = (grid.linear(row, slab) for row in camera.projections[0])
+        ahead = np.maximum(z, 1e-9)
+        x, y = x / ahead, y / ahead
+        # A shot is cropped round the object, so what lies beyond it in the photo is as its rim.
+        box = mapped(frame.intrinsics @ np.linalg.inv(frame.view.intrinsics), filled_box(frame.view))
+        (left, top), (right, bottom) = box.tolist()
+        framed = (z > 0) & (x >= left) & (x <= right) & (y >= top) & (y <= bottom)
+        x, y = ((axis * framed).reshape(len(slab), -1) for axis in (x, y))
+        if shot.ignored is not None:
+            framed &= cv2.remap(shot.ignored.view(np.uint8), x, y, cv2.INTER_NEAREST).reshape(shape) == 0
+        depth = cv2.remap(inside, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        depth = np.where(framed, depth.reshape(shape) * z / float(camera.intrinsics[0, 0, 0]), np.inf)
+        sightings += framed
+        for rank in depths:
+            depth, _ = np.maximum(rank, depth), np.minimum(rank, depth, out=rank)
+    return np.take_along_axis(depths, (forgiven * sightings).astype(int)[None], 0)[0], sightings
 
 
 def pieces(solid: Volume) -> Int[np.ndarray, "x y z"]:

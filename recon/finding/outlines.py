@@ -1,21 +1,28 @@
 """Finding the object in a case that has no masks."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
+from recon.finding.asking import Asker
 from recon.finding.checks import objection
 from recon.finding.clues import Clues, Pick
 from recon.finding.findings import outlines_key
 from recon.finding.painting import Painter
+from recon.finding.preview import Tile, write_preview
 from recon.finding.saved import Drawn, SavedMasks
 from recon.finding.search import KEY_MEGAPIXELS, MARGIN, Agreement, Method, search
+from recon.finding.segmenter import Segmenter
 from recon.finding.sharpen import sharpened
-from recon.finding.shots import Shot, depth_in
+from recon.finding.shots import Region, Shot, depth_in
 from recon.finding.weights import weights_folder
 
 log = logging.getLogger(__name__)
@@ -24,7 +31,7 @@ _SLACK = 0.008  # how far an outline may be off, as a share of its shot's side
 
 
 def find_outlines(
-    saved: SavedMasks, calibration: Calibration, clues: Clues, settings: CaptureSettings
+    saved: SavedMasks, calibration: Calibration, clues: Clues, settings: CaptureSettings, preview: Path | None
 ) -> tuple[str | None, bool]:
     """The key under which a mask for each photo is saved, if any, and whether they were found as the settings ask."""
     if saved.read(key := outlines_key(calibration, settings)):
@@ -37,7 +44,8 @@ def find_outlines(
         return key, False
     how = "with the segmenter" if weights else "without the segmenter, by its colours and the table's grain"
     log.info("Finding the object in %d photos %s.", len(saved.views), how)
-    found = search(saved.views, clues, _asking(weights) if weights else Painter)
+    with _method(weights) as method:
+        found = search(saved.views, clues, method, partial(_show, preview))
     if found is None and clues.pick:
         raise InputError(
             f"No object was found at dataset.object_pixel of {settings.object_photo}. Give a pixel well inside an "
@@ -56,12 +64,22 @@ def find_outlines(
     return key, is_as_asked
 
 
-def _asking(weights: Path) -> Method:
-    # These import torch and transformers, which other runs are spared.
-    from recon.finding.asking import Asker
-    from recon.finding.segmenter import Segmenter
+@contextmanager
+def _method(weights: Path | None) -> Iterator[Method]:
+    """The shots are shared among the threads, so torch takes only one for each."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield partial(Asker, Segmenter(weights)) if weights else Painter
+    finally:
+        torch.set_num_threads(threads)
 
-    return partial(Asker, Segmenter(weights))
+
+def _show(preview: Path | None, shots: list[Shot], outlines: list[Region]) -> None:
+    if preview:
+        pairs = zip(shots, outlines, strict=True)
+        write_preview(preview, [Tile(shot.frame.view.photo.path.name, shot.picture, own) for shot, own in pairs])
+        log.info("%s shows what is taken for the object.", preview)
 
 
 def draw(found: Agreement, view: View) -> Drawn | None:

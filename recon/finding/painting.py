@@ -54,12 +54,16 @@ class Painter:
         return self._cut(np.clip(1 - gaps / 0.08, -2, 1), gaps < 0.04, gaps > 0.2, 4)
 
     def outline(self, expected: Region, clues: Clues) -> Region:
-        depth = self._reduced(depth_in(expected)) / self._shot.side
+        return self.cut_round(depth_in(expected))
+
+    def cut_round(self, expected: Map) -> Region:
+        """`expected` is the depth in the expected outline."""
+        depth = self._reduced(expected) / self._shot.side
         return self._cut(np.clip(depth / 0.01, -3, 0) + np.clip(depth / 0.04, 0, 1.5), depth > 0.005, depth < -0.005, 2)
 
-    def like_the_room(self, expected: Region) -> Region:
+    def like_the_room(self, expected: Map) -> Region:
         """Where colour and grain are much commoner round the expected outline than inside it."""
-        inside = self._reduced(depth_in(expected)) > 0
+        inside = self._reduced(expected) > 0
         return self._shot.stretched(blurred(self._odds(inside, ~inside), 1)) < -1.5
 
     def _odds(self, inside: Region, outside: Region) -> Map:

@@ -20,6 +20,7 @@ from recon.capture.photos import in_parallel
 from recon.capture.remembered import fingerprint
 from recon.capture.views import View
 from recon.files import write_bytes
+from recon.geometry.lens import resizing
 
 log = logging.getLogger(__name__)
 Drawn = tuple[Frame, UInt8[np.ndarray, "height width"]]
@@ -89,14 +90,15 @@ class SavedMasks:
 def _on_photo(frame: Frame, mask: UInt8[np.ndarray, "height width"]) -> UInt8[np.ndarray, "tall wide"]:
     """Undoes `Frame.develop`."""
     view = frame.view
-    width, height = view.photo.size
+    width, height = frame.whole
     knots = [(np.arange(-1, length // _KNOT_STEP + 2) + 0.5) * _KNOT_STEP - 0.5 for length in (width, height)]
     pixels = np.stack(np.meshgrid(*knots), -1)
-    rays = mapped(np.linalg.inv(view.intrinsics), pixels.reshape(-1, 2))
+    rays = mapped(np.linalg.inv(resizing(view.photo.size, frame.whole) @ view.intrinsics), pixels.reshape(-1, 2))
     rays = view.distortion.remove(rays) if view.distortion else rays
     coarse = np.nan_to_num(mapped(frame.intrinsics, rays), nan=-1e4).reshape(pixels.shape).astype(np.float32)
     window = np.s_[_KNOT_STEP : _KNOT_STEP + height, _KNOT_STEP : _KNOT_STEP + width]
     x, y = (cv2.resize(axis, None, fx=_KNOT_STEP, fy=_KNOT_STEP)[window] for axis in cv2.split(coarse))
     # The rim is carried a little way out, so that an object that leaves the frame does not end there.
     margin = 4
-    return cv2.remap(np.pad(mask, margin, "edge"), x + margin, y + margin, cv2.INTER_LINEAR)
+    whole = cv2.remap(np.pad(mask, margin, "edge"), x + margin, y + margin, cv2.INTER_LINEAR)
+    return cv2.resize(whole, view.photo.size)

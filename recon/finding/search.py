@@ -48,26 +48,31 @@ class Agreement:
     table: Table
 
 
-def search(views: list[View], clues: Clues, method: Method) -> Agreement | None:
+def search(
+    views: list[View], clues: Clues, method: Method, show: Callable[[list[Shot], list[Region]], None]
+) -> Agreement | None:
+    """`show` is given the scouts' outlines, long before the rest are drawn."""
     keys = _spread(views, _KEYS)
-    table = Table(clues.table, in_parallel(lambda view: Shot.of(view, None, _WITNESS_MEGAPIXELS), keys))
+    witnesses = [] if clues.table is None else keys
+    table = Table(clues.table, in_parallel(lambda view: Shot.of(view, None, _WITNESS_MEGAPIXELS), witnesses))
 
     def prepared(
         chosen: list[View], box_of: Callable[[View], Box | None], megapixels: float
     ) -> tuple[list[Shot], list[Outliner]]:
-        boxed = [(view, box) for view in chosen if (box := box_of(view)) is not None]
+        boxed = [pair for pair in zip(chosen, in_parallel(box_of, chosen), strict=True) if pair[1] is not None]
         shots = in_parallel(lambda pair: Shot.of(*pair, megapixels), boxed)
-        return shots, list(map(method, shots, in_parallel(table.likeness, shots)))
+        return shots, in_parallel(lambda shot: method(shot, table.likeness(shot)), shots)
 
     overviews = list(compress(keys, cameras_of(keys).stand_back(clues.middle.centre)))
     scouts, reach = _spread(overviews, _SCOUTS), clues.reach
     if clues.pick:
         scouts = [clues.pick.view, *(view for view in scouts if view is not clues.pick.view)]
     shots, outliners = prepared(scouts, lambda view: sphere_box(view, reach.centre, reach.radius), _SCOUT_MEGAPIXELS)
-    guesses = [outliner.guess(clues) & shot.allowed for shot, outliner in zip(shots, outliners, strict=True)]
+    guesses = in_parallel(lambda at: outliners[at].guess(clues) & shots[at].allowed, range(len(shots)))
     hull = _chosen(shots, guesses, clues)
     if not hull or not (rough := _agreed(shots, outliners, hull, clues, 64)):
         return None
+    show(shots, rough[1])
     shots, outliners = prepared(keys, lambda view: rough[0].box(view, MARGIN), KEY_MEGAPIXELS)
     if not (fine := _agreed(shots, outliners, rough[0], clues, 96)):
         return None
@@ -98,11 +103,12 @@ def _chosen(shots: list[Shot], guesses: list[Region], clues: Clues) -> Hull | No
 def _agreed(
     shots: list[Shot], outliners: list[Outliner], hull: Hull, clues: Clues, cells: int
 ) -> tuple[Hull, list[Region]] | None:
+    def outline(at: int) -> Region:
+        expected = hull.shadow(shots[at])
+        return shots[at].settled(outliners[at].outline(expected, clues), expected)
+
     for _ in range(_ROUNDS):
-        outlines = []
-        for shot, outliner in zip(shots, outliners, strict=True):
-            expected = hull.shadow(shot)
-            outlines.append(shot.settled(outliner.outline(expected, clues), expected))
+        outlines = in_parallel(outline, range(len(shots)))
         votes = Votes.of(hull.grid(cells), shots, outlines, _FORGIVEN)
         if not (carved := main_hull(votes.grid, votes.solid(0.25, clues.table))):
             return None

@@ -1,6 +1,7 @@
 """Moving an outline that is a few pixels off onto the photo's own edge, to a fraction of a pixel."""
 
 import cv2
+import numba
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from scipy.ndimage import gaussian_filter1d
@@ -64,13 +65,23 @@ def _along(values: np.ndarray, deviation: float) -> np.ndarray:
 
 
 def _best_path(gains: Float[np.ndarray, "points offsets"]) -> Int[np.ndarray, " points"]:
-    """Viterbi's algorithm."""
     steps = np.arange(gains.shape[1])
-    bends = _BEND * np.abs(steps - steps[:, None]) ** 1.5
-    totals = gains.astype(float)
-    for point in range(1, len(gains)):
-        totals[point] += (totals[point - 1] - bends).max(1)
-    path = [totals[-1].argmax()]
-    for total in totals[-2::-1]:
-        path.append((total - bends[path[-1]]).argmax())
-    return np.array(path[::-1])
+    return _viterbi(np.ascontiguousarray(gains, float), _BEND * np.abs(steps - steps[:, None]) ** 1.5)
+
+
+@numba.njit(cache=True, nogil=True)
+def _viterbi(totals: Float[np.ndarray, "points offsets"], bends: Float[np.ndarray, "offsets offsets"]) -> np.ndarray:
+    """`totals` come as each point's gains, and are summed in place."""
+    points, offsets = totals.shape
+    before, path = np.zeros((points, offsets), np.int64), np.zeros(points, np.int64)
+    for point in range(1, points):
+        for offset in range(offsets):
+            best = -np.inf
+            for earlier in range(offsets):
+                if (total := totals[point - 1, earlier] - bends[offset, earlier]) > best:
+                    best, before[point, offset] = total, earlier
+            totals[point, offset] += best
+    path[-1] = totals[-1].argmax()
+    for point in range(points - 1, 0, -1):
+        path[point - 1] = before[point, path[point]]
+    return path

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from recon.capture.photos import in_parallel
 from recon.finding.hull import Hull
 from recon.finding.shots import Map, Shot, blurred, depth_in
 from recon.geometry.planes import Plane, heights
@@ -23,7 +24,7 @@ class Table:
     clear: list[np.ndarray] | None = None  # for each, 255 where the object is not in the way
 
     def behind(self, hull: Hull) -> "Table":
-        clear = [depth_in(hull.shadow(shot)) < -0.003 * shot.side for shot in self.witnesses]
+        clear = in_parallel(lambda shot: depth_in(hull.shadow(shot)) < -0.003 * shot.side, self.witnesses)
         return replace(self, clear=[255 * region.view(np.uint8) for region in clear])
 
     def likeness(self, shot: Shot) -> Map:

@@ -22,22 +22,29 @@ _MOST_CLOSE_UPS = 0.8  # the share of the photos that may be taken inside the bo
 
 
 def assemble(
-    calibration: Calibration, masks: Masks, placement: Placement, settings: CaptureSettings, has_close_ups: bool
+    calibration: Calibration,
+    masks: Masks,
+    placement: Placement,
+    settings: CaptureSettings,
+    has_close_ups: bool,
+    with_photos: bool,
 ) -> Capture:
     frames = _frames(calibration, placement.sphere, settings, has_close_ups)
     cameras = frame_cameras(frames)
     width, height = cameras.sizes.max(0)
-    images = np.zeros((len(frames), height, width, 3), np.uint8)
-    silhouettes = np.zeros(images.shape[:3], np.uint8) if masks else None
-    ignored = np.zeros(images.shape[:3], bool) if any(frame.view.ignored for frame in frames) else None
+    images = np.zeros((len(frames), height * with_photos, width * with_photos, 3), np.uint8)
+    silhouettes = np.zeros((len(frames), height, width), np.uint8) if masks else None
+    ignored = np.zeros((len(frames), height, width), bool) if any(frame.view.ignored for frame in frames) else None
 
     def develop(index: int) -> None:
-        image, mask = frames[index].develop("RGB", masks.get(frames[index].view.photo.path))
-        images[index, : image.shape[0], : image.shape[1]] = image
+        frame = frames[index]
+        own = np.s_[index, : frame.size[1], : frame.size[0]]
+        if with_photos:
+            images[own] = frame.develop("RGB")[0]
         if silhouettes is not None:
-            silhouettes[index, : image.shape[0], : image.shape[1]] = mask
-        if ignored is not None and (own := frames[index].ignored()) is not None:
-            ignored[index, : image.shape[0], : image.shape[1]] = own
+            silhouettes[own] = frame.layer(masks[frame.view.photo.path])
+        if ignored is not None and (pixels := frame.ignored()) is not None:
+            ignored[own] = pixels
 
     in_parallel(develop, range(len(frames)))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from recon.capture.capture import Capture
 from recon.capture.masks import Masks
-from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MASKS_NAME, PICTURE_NAME, adopt
+from recon.capture.remembered import CACHE_NAMES, FINDINGS_NAME, MASKS_NAME, PICTURE_NAME, PREVIEW_NAME, adopt
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, cameras_of
 from recon.finding.checks import overflow
@@ -16,6 +16,7 @@ from recon.finding.findings import Findings, findings_key, read_findings, write_
 from recon.finding.masked_case import MaskedCase
 from recon.finding.meaning import are_best, meaning_of
 from recon.finding.outlines import find_outlines
+from recon.finding.preview import tiles_of, write_preview
 from recon.finding.saved import SavedMasks
 from recon.loading.assemble import assemble
 from recon.loading.choose import read_calibration
@@ -27,21 +28,29 @@ from recon.posing.check import CameraCheck
 log = logging.getLogger(__name__)
 
 
-def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), cache: Path | None = None) -> Capture:  # noqa: B008
+def load_capture(
+    folder: Path,
+    settings: CaptureSettings = CaptureSettings(),  # noqa: B008
+    cache: Path | None = None,
+    with_photos: bool = True,
+) -> Capture:
     """Reads, checks and bounds a case.
 
-    `cache` receives a video's frames, found poses and masks, a picture of the cameras and the object's placement. While
-    the input stays the same they are used again, so that a checkpoint keeps its frame on any machine.
+    `cache` receives a video's frames, found poses and masks, two pictures and the object's placement. While the input
+    stays the same they are used again, so that a checkpoint keeps its frame on any machine. Without `with_photos`, the
+    capture's images have no pixels.
     """
     if cache:
         adopt(cache, CACHE_NAMES)
     with tempfile.TemporaryDirectory() as scratch:
-        store = cache or Path(scratch)
+        store, preview = cache or Path(scratch), cache and cache / PREVIEW_NAME
         case = MaskedCase.of(folder, read_calibration(folder, settings, store), settings)
         key = findings_key(case.with_outlines, case.masks, settings)
         findings, saved = read_findings(store / FINDINGS_NAME, key), SavedMasks(store / MASKS_NAME, case.stated.views)
-        if findings is None or (findings.outlines and not saved.read(findings.outlines)):
-            examined = _examine(case, settings, store)
+        if findings and (not findings.outlines or saved.read(findings.outlines)):
+            preview = None
+        else:
+            examined = _examine(case, settings, store, preview)
             # Masks that have gone missing are found again, in the frame that the run has.
             findings = replace(examined, placement=findings.placement) if findings else examined
             write_findings(store / FINDINGS_NAME, key, findings)
@@ -51,11 +60,14 @@ def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), ca
         calibration, masks = case.read_as(findings.mask_meaning)
         case.explain(findings.mask_meaning)
         masks = saved.read(findings.outlines) if findings.outlines else masks
-        capture = assemble(calibration, masks, findings.placement, settings, findings.has_close_ups)
+        capture = assemble(calibration, masks, findings.placement, settings, findings.has_close_ups, with_photos)
+        if preview and with_photos:
+            write_preview(preview, tiles_of(capture))
+            log.info("%s shows the object's bounds and outline in the photos.", preview)
         return replace(capture, masks_found=bool(findings.outlines))
 
 
-def _examine(case: MaskedCase, settings: CaptureSettings, store: Path) -> Findings:
+def _examine(case: MaskedCase, settings: CaptureSettings, store: Path, preview: Path | None) -> Findings:
     calibration, renumbered = case.with_outlines, False
     effort = CHECKING if calibration.to_world is not None or settings.sphere else SEARCHING
     survey = take_survey(calibration.views, case.masks, CHECKING if case.masks else effort)
@@ -78,7 +90,7 @@ def _examine(case: MaskedCase, settings: CaptureSettings, store: Path) -> Findin
     saved, outlines, is_final = SavedMasks(store / MASKS_NAME, calibration.views), None, True
     if not masks and settings.find_object:
         clues = Clues.of(*surroundings(calibration, survey, cloud, settings), settings)
-        outlines, is_final = find_outlines(saved, calibration, clues, settings)
+        outlines, is_final = find_outlines(saved, calibration, clues, settings, preview)
     elif settings.object_photo:
         log.warning("dataset.object_pixel has no effect with masks, or with dataset.find_object=false.")
     found = saved.read(outlines) if outlines else {}

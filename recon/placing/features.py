@@ -13,6 +13,7 @@ from recon.capture.photos import in_parallel
 Matches = Int[np.ndarray, "matches 2"]  # indices of features in a first photo and a second
 _RATIO = 0.82
 _GLANCE = 384  # features that decide which photos overlap
+MOST_DETECTORS = 8  # at once, since each holds 250 MB a megapixel
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,19 @@ def match(first: Features, second: Features) -> Matches:
 
 def without_still_background(features: list[Features], tolerance: float) -> list[Features]:
     """Drops features that stay on one pixel through several photos: the room behind a turntable, or a watermark."""
-    trees = [KDTree(each.pixels) for each in features]
+    trees = in_parallel(lambda each: KDTree(each.pixels), features)
+
+    def still(pair: tuple[int, int]) -> Matches:
+        first, second = pair
+        close = trees[first].sparse_distance_matrix(trees[second], tolerance, output_type="ndarray")
+        alike = np.vecdot(features[first].descriptors[close["i"]], features[second].descriptors[close["j"]]) > 0.93
+        return np.column_stack([close["i"], close["j"]])[alike]
+
+    pairs = [(first, second) for first, second in combinations(range(len(features)), 2) if second - first <= 4]
     repeats = [np.zeros(len(each), int) for each in features]
-    for first, second in combinations(range(len(features)), 2):
-        if second - first <= 4:
-            close = trees[first].sparse_distance_matrix(trees[second], tolerance, output_type="ndarray")
-            alike = np.vecdot(features[first].descriptors[close["i"]], features[second].descriptors[close["j"]]) > 0.93
-            repeats[first][close["i"][alike]] += 1
-            repeats[second][close["j"][alike]] += 1
+    for pair, matches in zip(pairs, in_parallel(still, pairs), strict=True):
+        for view, own in zip(pair, matches.T, strict=True):
+            repeats[view][own] += 1
     return [each.select(count < 2) for each, count in zip(features, repeats, strict=True)]
 
 
@@ -72,9 +78,12 @@ def match_overlapping(
 ) -> dict[tuple[int, int], Matches]:
     """Matches each photo with the `partners` that look most like it, and the pairs in `also`."""
     glances = [each.select(slice(_GLANCE)) for each in features]
-    overlap = np.zeros((len(features), len(features)))
-    for first, second in combinations(range(len(features)), 2):
-        overlap[first, second] = overlap[second, first] = len(match(glances[first], glances[second]))
+
+    def with_later(view: int) -> list[int]:
+        return [0] * (view + 1) + [len(match(glances[view], other)) for other in glances[view + 1 :]]
+
+    overlap = np.array(in_parallel(with_later, range(len(features))), float)
+    overlap += overlap.T
     chosen = {(view, int(other)) for view, row in enumerate(overlap) for other in np.argsort(-row)[:partners]}
     pairs = sorted({(min(pair), max(pair)) for pair in chosen | also if pair[0] != pair[1]})
     return dict(zip(pairs, in_parallel(lambda pair: match(*(features[view] for view in pair)), pairs), strict=True))

@@ -47,8 +47,7 @@ class Survey:
         return replace(self, frames=[replace(frame, view=by_photo[frame.view.photo.path]) for frame in self.frames])
 
     def with_masks(self, masks: Masks) -> "Survey":
-        layers = in_parallel(lambda frame: frame.develop("L", masks[frame.view.photo.path]), self.frames)
-        return replace(self, masks=[mask for _, mask in layers if mask is not None])
+        return replace(self, masks=in_parallel(lambda frame: frame.layer(masks[frame.view.photo.path]), self.frames))
 
     def pixels(self, pair: tuple[int, int]) -> tuple[Pixels, Pixels]:
         first, second = (self.features[view].pixels[own] for view, own in zip(pair, self.matches[pair].T, strict=True))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from recon.capture.listing import some_of
-from recon.capture.photos import evenly
+from recon.capture.photos import evenly, in_parallel
 from recon.capture.views import Calibration
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
@@ -62,7 +63,7 @@ class _Witness:
 
 class CameraCheck:
     def __init__(self, survey: Survey) -> None:
-        self._witnesses = list(_witnesses(survey))
+        self._witnesses = list(filter(None, in_parallel(partial(_witness, survey), survey.matches)))
 
     def agreement(self, cameras: Cameras) -> float:
         """The share of the overlapping pairs of photos that confirm the cameras."""
@@ -145,22 +146,22 @@ def _focal_of_rough_poses(witnesses: list[_Witness], cameras: Cameras) -> float 
     return best if len(witnesses) >= 12 and misfits[best] <= gain * misfits[1] and misfits[1] >= 0.08 else None
 
 
-def _witnesses(survey: Survey) -> Iterator[_Witness]:
-    for pair in survey.matches:
-        first, second = survey.pixels(pair)
-        # Off the masks, a room need not move with the object.
-        if survey.masks and (own := survey.on_mask(pair[0], first)).sum() >= 2 * _FEWEST_MATCHES:
-            first, second = first[own], second[own]
-        if len(first) < _FEWEST_MATCHES:
-            continue
-        # OpenCV's USAC methods raise on some degenerate matches.
-        found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.0, 0.99, 400)
-        kept = np.flatnonzero(fits) if found is not None else np.empty(0, int)
-        if len(kept) >= max(_FEWEST_MATCHES, 0.4 * len(first)):
-            kept = np.array(evenly(kept.tolist(), _MOST_MATCHES))
-            shift = np.median(np.linalg.norm(first[kept] - second[kept], axis=1))
-            if shift > _LEAST_SHIFT * np.hypot(*survey.frames[pair[0]].size):
-                yield _Witness(pair, (first[kept], second[kept]))
+def _witness(survey: Survey, pair: tuple[int, int]) -> _Witness | None:
+    first, second = survey.pixels(pair)
+    # Off the masks, a room need not move with the object.
+    if survey.masks and (own := survey.on_mask(pair[0], first)).sum() >= 2 * _FEWEST_MATCHES:
+        first, second = first[own], second[own]
+    if len(first) < _FEWEST_MATCHES:
+        return None
+    # OpenCV's USAC methods raise on some degenerate matches.
+    found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.0, 0.99, 400)
+    kept = np.flatnonzero(fits) if found is not None else np.empty(0, int)
+    if len(kept) < max(_FEWEST_MATCHES, 0.4 * len(first)):
+        return None
+    kept = np.array(evenly(kept.tolist(), _MOST_MATCHES))
+    shift = np.median(np.linalg.norm(first[kept] - second[kept], axis=1))
+    has_moved = shift > _LEAST_SHIFT * np.hypot(*survey.frames[pair[0]].size)
+    return _Witness(pair, (first[kept], second[kept])) if has_moved else None
 
 
 def _mistakes(cameras: Cameras) -> Iterator[tuple[str, Cameras]]:

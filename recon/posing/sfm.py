@@ -33,14 +33,22 @@ from recon.files import copy_file
 from recon.geometry.bounds import focus
 from recon.geometry.lens import turning
 from recon.geometry.planes import plane_axes
-from recon.placing.features import Features, Matches, detect, match_overlapping, without_still_background
+from recon.placing.features import (
+    MOST_DETECTORS,
+    Features,
+    Matches,
+    detect,
+    match_overlapping,
+    without_still_background,
+)
 from recon.placing.placement import estimate_up
 from recon.posing import mapping
 from recon.posing.apart import call_apart
 from recon.posing.turned import contradictions, middle_witnesses, on_object
 
 log = logging.getLogger(__name__)
-_MEGAPIXELS, _FEATURES = 1.2, 4000
+_FEATURES = 4000
+_MEGAPIXELS, _TOTAL_MEGAPIXELS = (0.75, 1.2), 72  # many photos overlap more, and so need fewer features each
 _WIDEST = 70  # degrees between two photos whose features can match
 _MOST_CONTRADICTED = 0.04  # of the pairs of photos that show the object
 _PARTNERS, _PAIRS = 6, 300  # for each photo, and more of them as far as there are fewer pairs than this
@@ -112,9 +120,12 @@ def _largest_model(case: Path, photos: dict[str, Photo], masks: Masks, scratch: 
 
 
 def _models(photos: dict[str, Photo], masks: Masks, scratch: Path) -> list[_Model]:
-    features = in_parallel(lambda photo: _features(photo, masks.get(photo.path)), photos.values())
+    megapixels = float(np.clip(_TOTAL_MEGAPIXELS / len(photos), *_MEGAPIXELS))
+    features = in_parallel(
+        lambda each: _features(each, masks.get(each.path), megapixels), photos.values(), MOST_DETECTORS
+    )
     features = without_still_background(features, 1.0)
-    sizes = [turned_size(size_within(photo.size, _MEGAPIXELS), photo.turns) for photo in photos.values()]
+    sizes = [turned_size(size_within(photo.size, megapixels), photo.turns) for photo in photos.values()]
     models = _mapped(photos, sizes, features, matches := _matches(features), scratch)
     if masks or not models:
         return models
@@ -180,9 +191,9 @@ def _is_folded(angles: Float[np.ndarray, "photos photos"], matches: dict[tuple[i
     return bool(((np.diag(angles, 1) > _WIDEST) & (counts > max(40, 0.3 * np.median(counts)))).any())
 
 
-def _features(photo: Photo, mask: Mask | None) -> Features:
+def _features(photo: Photo, mask: Mask | None, megapixels: float) -> Features:
     """Placed in the stored pixels, at the size at which they are found."""
-    size = size_within(photo.size, _MEGAPIXELS)
+    size = size_within(photo.size, megapixels)
     inside = cv2.erode((mask.read(size) > 127).view(np.uint8), np.ones((5, 5), np.uint8)) if mask else None
     features = detect(read_pixels(photo, size, "L"), _FEATURES, inside)
     return Features(mapped(turning(size, -photo.turns), features.pixels), features.descriptors)

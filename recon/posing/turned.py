@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from recon.capture.develop import mapped
-from recon.capture.photos import Photo, Size
+from recon.capture.photos import Photo, Size, in_parallel
 from recon.capture.views import StatedCamera, View
 from recon.finding.painting import Painter
 from recon.finding.shots import Shot
@@ -21,17 +21,18 @@ Witnesses = dict[tuple[int, int], tuple[Pixels, Pixels]]
 
 def middle_witnesses(features: list[Features], sizes: list[Size], matches: dict[tuple[int, int], Matches]) -> Witnesses:
     """Pairs of photos whose middles show one rigid thing, with where they do."""
-    witnesses = {}
-    for pair, both in matches.items():
-        first, second = (features[view].pixels[own] for view, own in zip(pair, both.T, strict=True))
+
+    def witness(pair: tuple[int, int]) -> tuple[Pixels, Pixels] | None:
+        first, second = (features[view].pixels[own] for view, own in zip(pair, matches[pair].T, strict=True))
         central = _in_middle(first, sizes[pair[0]]) & _in_middle(second, sizes[pair[1]])
         first, second = first[central], second[central]
-        if len(first) >= _FEWEST_MATCHES:
-            found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.5, 0.99, 400)
-            kept = np.flatnonzero(fits if found is not None else [])
-            if len(kept) >= _FEWEST_MATCHES:
-                witnesses[pair] = first[kept], second[kept]
-    return witnesses
+        if len(first) < _FEWEST_MATCHES:
+            return None
+        found, fits = cv2.findFundamentalMat(first, second, cv2.FM_RANSAC, 1.5, 0.99, 400)
+        kept = np.flatnonzero(fits if found is not None else [])
+        return (first[kept], second[kept]) if len(kept) >= _FEWEST_MATCHES else None
+
+    return {pair: pixels for pair, pixels in zip(matches, in_parallel(witness, matches), strict=True) if pixels}
 
 
 def contradictions(posed: dict[str, StatedCamera], names: list[str], witnesses: Witnesses) -> int:
