@@ -7,9 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.colmap_files import write_model
 from recon.capture.formats import neus
 from recon.capture.views import View, cameras_of
 from recon.placing.markers import PAGE_MM, PIXELS_PER_MM, draw_marker_sheet
+from recon.posing.apart import call_apart
 
 FORMATS = ("colmap_text", "colmap_binary", "transforms", "middlebury", "llff")
 
@@ -52,20 +54,11 @@ def _llff_row(view: View) -> np.ndarray:
 
 
 def _write_colmap(views: list[View], folder: Path, as_text: bool) -> None:
-    import pycolmap  # after NumPy: imported first, its own zlib takes the place of the system's
-
-    model = pycolmap.Reconstruction()
-    for index, view in enumerate(views, 1):
-        width, height = view.photo.size
-        model.add_camera_with_trivial_rig(
-            pycolmap.Camera(camera_id=index, model="PINHOLE", width=width, height=height, params=_from_corner(view))
-        )
-        pose = pycolmap.Rigid3d(np.c_[view.rotation, -view.rotation @ view.centre])
-        model.add_image_with_trivial_frame(
-            pycolmap.Image(name=view.photo.path.name, camera_id=index, image_id=index), pose
-        )
-    folder.mkdir(parents=True)
-    (model.write_text if as_text else model.write_binary)(folder)
+    photos = [
+        (view.photo.path.name, view.photo.size, _from_corner(view), np.c_[view.rotation, -view.rotation @ view.centre])
+        for view in views
+    ]
+    call_apart(write_model, photos, folder, as_text)
 
 
 def lay_sheet(case: Path, folder: Path) -> Path:

@@ -50,6 +50,13 @@ __all__ = [
     "reconstruct",
 ]
 
+# Idle threads spin for milliseconds, on cores that the thread which they wait for may need. These let them sleep after
+# about 50 microseconds, which still bridges the gaps within a step. Each library reads its own when it is loaded.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # GNU's OpenMP, which torch and Numba use on Linux
+    os.environ.setdefault("KMP_BLOCKTIME", "0")  # LLVM's and Intel's, which counts in whole milliseconds
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "17")  # the logarithm of a number of cycles
+
 # Numba refuses kernels that it can cache nowhere, as in a container with a read-only package and no home.
 _CACHES = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME", "~/.cache"), "~")
 if not os.environ.get("NUMBA_CACHE_DIR") and not any(os.access(os.path.expanduser(at), os.W_OK) for at in _CACHES):  # noqa: PTH111

@@ -37,6 +37,7 @@ _TO_STORED = {
     8: Image.Transpose.ROTATE_270,
 }
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError, TypeError, struct.error)
+_PART = 1 << 15  # rows
 _MOST_THREADS = 16  # each may hold 150 MB
 _LARGE_PIXELS, _LARGE_DECODES = 16e6, threading.Semaphore(6)  # only so many large photos fit in memory at once
 _Item = TypeVar("_Item")
@@ -219,6 +220,14 @@ def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item], most: 
             return list(pool.map(work, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def in_parts(work: Callable[..., np.ndarray], *rows: np.ndarray) -> np.ndarray:
+    """`work(*rows)`, for work that takes each row by itself, in parts that stay in the threads' caches."""
+    if len(rows[0]) <= _PART:
+        return work(*rows)
+    starts = range(0, len(rows[0]), _PART)
+    return np.concatenate(in_parallel(lambda start: work(*(each[start : start + _PART] for each in rows)), starts))
 
 
 @cache

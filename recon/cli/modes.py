@@ -76,10 +76,10 @@ def _validate_mesh(job: Job) -> Figures:
     return {"faces": len(mesh.faces)}
 
 
-def _trained(job: Job, *views: int) -> tuple[Checkpoint, Capture, int]:
+def _trained(job: Job, *views: int, with_photos: bool = True) -> tuple[Checkpoint, Capture, int]:
     """The checkpoint, its photos, and how many times smaller than them to render."""
     checkpoint = job.experiment.folder.load(job.device, job.flags.ckpt_name)
-    capture = as_trained(job.experiment.capture(), checkpoint.model)
+    capture = as_trained(job.experiment.capture(with_photos), checkpoint.model)
     if max(views) >= len(capture):
         raise InputError(f"There is no photo {max(views)}. Choose from 0 to {len(capture) - 1}.")
     return checkpoint, capture, job.flags.image_resolution or job.experiment.settings.train.validate_resolution_level
@@ -95,7 +95,7 @@ def _validate_image(job: Job) -> Figures:
 
 def _interpolate(job: Job) -> Figures:
     first, last = map(int, job.flags.mode.split("_")[1:])
-    checkpoint, capture, reduction = _trained(job, first, last)
+    checkpoint, capture, reduction = _trained(job, first, last, with_photos=False)
     cameras = capture.cameras.resized(1 / min(reduction, max(1, capture.cameras.sizes.min() // 16)))
     path = job.experiment.folder.root / "render" / f"{checkpoint.training['step']:08d}_{first}_{last}.mp4"
     with replacing(job.experiment.folder, path):

@@ -10,6 +10,7 @@ from time import perf_counter
 import cv2
 import numba
 import torch
+from threadpoolctl import threadpool_limits
 
 from recon.config.confs import DEVICES
 from recon.encoding import tiny_cuda
@@ -35,6 +36,7 @@ def use_threads(count: int | None) -> None:
     torch.set_flush_denormal(True)
     for use in (torch.set_num_threads, numba.set_num_threads, cv2.setNumThreads):
         use(count)
+    threadpool_limits(count, "blas")
 
 
 def choose_device(name: str = "auto", gpu: int | None = None) -> torch.device:

@@ -19,6 +19,7 @@ from recon.monitor.judging.colours import colour_rays
 SCORED_VIEWS, REPORT_RESOLUTION = 4, 192
 
 _TRIAL_RESOLUTION, _LEAST_RESOLUTION, _TRIAL_SAMPLES, _LEAST_PIXELS = 128, 64, 3000, 64
+_TRAINED_PIXELS, _FEWEST_PIXELS = 0.25, 200  # that are drawn for each ray of training, and in each picture
 _MESH_SHARE, _PRINT_SHARE, _PICTURE_SHARE = 0.15, 0.2, 0.1  # the most of the time left that each may take
 # Work that does not ask the field has a price in faces of a plain ball's mesh.
 _FIXED_FACES = 3_400_000  # the verdict, the report's page and the interpreter's exit
@@ -46,9 +47,20 @@ def _ball_faces() -> int:
     return len(extract_surface(lambda at: np.linalg.norm(at, axis=1) - 0.9, [-1] * 3, [1] * 3, _TRIAL_RESOLUTION).faces)
 
 
+def _after_few_steps(model: Model, cameras: Cameras, settings: Settings) -> tuple[Settings, int]:
+    """A deep network's pictures and mesh would take far longer than a short trial of it, and show no more for it."""
+    rays, mesh = (settings.train.end_iter or 0) * settings.train.batch_size, settings.mesh
+    pixels = max(_TRAINED_PIXELS * rays / SCORED_VIEWS, _FEWEST_PIXELS)
+    reduction = max(settings.train.validate_resolution_level, math.ceil(math.sqrt(cameras.sizes[0].prod() / pixels)))
+    most = min(mesh.most_resolution, max(_LEAST_RESOLUTION, round(math.sqrt(rays))))
+    return replace(settings, mesh=replace(mesh, most_resolution=most)), reduction
+
+
 def plan_finish(clock: Clock, model: Model, cameras: Cameras, settings: Settings) -> Plan:
     """Pictures are coarser where they would take too much of the budget, and the mesh too unless its size is given."""
     reduction, renderer = settings.train.validate_resolution_level, model.settings.neus_renderer
+    if not model.settings.is_light and settings.train.end_iter is not None:
+        settings, reduction = _after_few_steps(model, cameras, settings)
     if clock.budget == math.inf:
         return Plan(settings.mesh, reduction)
     camera = cameras.select([0])

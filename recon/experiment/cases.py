@@ -108,13 +108,13 @@ class Experiment:
                 "written to. Give a --base_exp_dir outside it."
             )
 
-    def capture(self) -> Capture:
-        """The photos of the folder's run."""
+    def capture(self, with_photos: bool = True) -> Capture:
+        """That of the folder's run. Its images may have no pixels, unless it is asked for `with_photos`."""
         self.check_places()
         self.folder.adopt()
         self.check_input()
         with self.cache() as cache:
-            return self.load(cache)
+            return self.load(cache, with_photos)
 
     def cache(self, is_new_run: bool = False) -> AbstractContextManager[Path]:
         """Where loading keeps what it finds: the run's folder, unless it would replace what another run found."""
@@ -126,13 +126,13 @@ class Experiment:
             return self.folder.trial_cache(is_copy=True)
         return nullcontext(self.folder.root)
 
-    def load(self, cache: Path) -> Capture:
+    def load(self, cache: Path, with_photos: bool = True) -> Capture:
         if self.given is not None:
             return self.given
         from recon.loading.load import load_capture
 
         source = self._files()
-        capture = load_capture(source, self.settings.dataset, cache)
+        capture = load_capture(source, self.settings.dataset, cache, with_photos)
         is_generated = self.case in SCENES and source == self.folder.root / "case"
         return replace(capture, millimetres_per_unit=capture.millimetres_per_unit or 1.0) if is_generated else capture
 

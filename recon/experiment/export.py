@@ -22,7 +22,8 @@ def export_run(experiment: Experiment, output: Path) -> ExportReport:
     """The report is also written, as JSON beside the file."""
     settings = _for_output(experiment, output)
     check_output(output, settings)
-    mesh, capture = trimesh.load_mesh(experiment.folder.result(), process=False), _capture(experiment)
+    mesh = trimesh.load_mesh(experiment.folder.result(), process=False)
+    capture = _capture(experiment, with_photos=output.suffix.lower() in SCREEN_SUFFIXES)
     # A checkpoint has the corrected poses, but users delete checkpoints to make room.
     if (checkpoint := experiment.folder.newest()) is not None:
         capture = as_trained(capture, checkpoint.model)
@@ -32,11 +33,11 @@ def export_run(experiment: Experiment, output: Path) -> ExportReport:
     return report
 
 
-def _capture(experiment: Experiment) -> Capture:
+def _capture(experiment: Experiment, with_photos: bool) -> Capture:
     """Another up or unit is laid over what the run found, since looking again might move the bounds."""
     asked, trained = experiment.settings.dataset, settings_from(experiment.folder.recorded()).dataset
     dataset = replace(asked, up=trained.up, millimetres_per_unit=trained.millimetres_per_unit)
-    capture = replace(experiment, settings=replace(experiment.settings, dataset=dataset)).capture()
+    capture = replace(experiment, settings=replace(experiment.settings, dataset=dataset)).capture(with_photos)
     if asked.up is not None:
         capture = replace(capture, up=unit(np.array(asked.up) @ capture.to_world[:3, :3]), settings=asked)
     return replace(capture, millimetres_per_unit=asked.millimetres_per_unit or capture.millimetres_per_unit)

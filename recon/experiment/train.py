@@ -64,7 +64,7 @@ def train(
         summary = experiment.finished() if start == Start(resume=True) else None
         if summary is not None:
             if not experiment.has_same_files():
-                trained_views(experiment.capture(), folder.load().model)
+                trained_views(experiment.capture(with_photos=False), folder.load().model)
             log.info("The run in %s is finished already. A higher --end_iter trains it further.", folder.root)
         else:
             session = _open(experiment, device, start, clock)

@@ -8,6 +8,7 @@ from jaxtyping import Float
 from recon.geometry.lens_models import MODELS, Plane
 
 Matrix = Float[np.ndarray, "3 3"]
+POLYNOMIAL = "POLYNOMIAL"  # k1 to k4 for r² to r⁸, then p1 and p2: nerfstudio's model, which COLMAP lacks
 
 
 def pinhole(focal_x: float, focal_y: float, centre_x: float, centre_y: float) -> Matrix:

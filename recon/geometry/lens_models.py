@@ -8,7 +8,6 @@ from jaxtyping import Float
 
 Plane = Float[np.ndarray, "points 2"]  # x / z and y / z
 Numbers = tuple[float, ...]
-POLYNOMIAL = "POLYNOMIAL"  # nerfstudio's model, which COLMAP lacks
 _MOST_STEPS, _NUDGE = 100, 1e-6
 
 
@@ -124,5 +123,5 @@ MODELS = {
     "FISHEYE": LensModel(15, "fx, fy, cx, cy", is_fisheye=True),
     "EUCM": LensModel(16, "fx, fy, cx, cy, alpha, beta", _unified),
     "EQUIRECTANGULAR": LensModel(17, "w, h"),  # a panorama, which is refused
-    POLYNOMIAL: LensModel(None, "fx, fy, cx, cy, k1, k2, k3, k4, p1, p2", _polynomial),
+    "POLYNOMIAL": LensModel(None, "fx, fy, cx, cy, k1, k2, k3, k4, p1, p2", _polynomial),
 }

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from recon.capture.photos import in_parallel, in_parts
 from recon.geometry.vectors import Points, unit
 from recon.mesh.lattice import Lattice, node_keys, split_keys
 from recon.mesh.march import Edges, Faces
@@ -36,8 +37,9 @@ class Scan:
         # Most faces of a fine mesh lie between the lines; comparing the keys of their corners' cells finds them.
         a, b, c = node_keys(np.clip(np.ceil(coordinates), 0, lattice.shape).astype(int))[faces.T]
         spans = [differs > 0 for differs in split_keys((a ^ b) | (a ^ c))]
-        found = []
-        for axis, across in enumerate(_OTHER_AXES):
+
+        def along_axis(axis: int) -> list[tuple[np.ndarray, ...]]:
+            found, across = [], _OTHER_AXES[axis]
             near = np.flatnonzero(spans[across[0]] & spans[across[1]])
             for face, line, areas in covered_grid_points(coordinates[:, across], faces[near], lattice.shape[across]):
                 at = np.empty((len(face), 3))
@@ -45,6 +47,9 @@ class Scan:
                 along = np.vecdot(areas, coordinates[faces[near[face]], axis]) / areas.sum(axis=1)
                 at[:, axis] = np.clip(along, -_REACH, lattice.shape[axis] + _REACH)
                 found.append((_keys(lattice, at, axis), at, np.full(len(face), axis), near[face], areas[:, 0] < 0))
+            return found
+
+        found = [batch for batches in in_parallel(along_axis, range(3)) for batch in batches]
         keys, at, axes, hit, entering = (np.concatenate(column) for column in zip(*found, strict=True))
         order = np.argsort(keys)
         normals = unit(area_vectors(vertices, faces[hit[order]]))
@@ -81,6 +86,9 @@ class Scan:
 
     def signed_distance(self, points: Points) -> Float[np.ndarray, " points"]:
         """At nodes: the distance to the plane through the nearest crossing on each axis, negative inside."""
+        return in_parts(self._signed_distance, points)
+
+    def _signed_distance(self, points: Points) -> Float[np.ndarray, " points"]:
         nodes = np.rint(self.lattice.coordinates(points))
         fences, inside = self._fenced
         votes, closeness = np.zeros(len(nodes), np.int8), np.full(len(nodes), 1 / _REACH**2)

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from recon.capture.photos import in_parallel, in_parts
 from recon.geometry.cameras import Cameras
 from recon.geometry.vectors import Points, unit
 from recon.mesh.scan import Scan
@@ -30,17 +31,21 @@ class Sight:
         pixel = _PIXEL_CELLS * scan.lattice.spacing
         distances = np.linalg.norm(cameras.centres - scan.points.mean(axis=0), axis=1)
         cameras = cameras.resized(min(1.0, np.median(distances / cameras.intrinsics[:, 0, 0]) / pixel))
-        maps = []
-        for view in range(len(cameras)):
+
+        def depth_map(view: int) -> Float[np.ndarray, " pixels"]:
             nearest = np.full(cameras.sizes[view].prod() + 1, np.finfo(np.float32).max)
             np.minimum.at(nearest, *_pixels(cameras.select([view]), scan.points))
             # Near a camera the samples spread out; this fills the pixels between them.
             image = nearest[:-1].reshape(cameras.sizes[view, ::-1])
-            maps.append(np.append(cv2.morphologyEx(image, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)), -np.inf))
-        return cls(cameras, maps, pixel)
+            return np.append(cv2.morphologyEx(image, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)), -np.inf)
+
+        return cls(cameras, in_parallel(depth_map, range(len(cameras))), pixel)
 
     def sees_surface(self, points: Points, normals: Points) -> Bool[np.ndarray, " points"]:
         """Whether two cameras, the fewest that fix a depth, have each point of the surface in plain view."""
+        return in_parts(self._sees_surface, points, normals)
+
+    def _sees_surface(self, points: Points, normals: Points) -> Bool[np.ndarray, " points"]:
         # Lifted, a point clears the steps in its own surface's depths.
         lifted, counts = points + 1.5 * self.pixel * normals, np.zeros(len(points), int)
         enough = min(2, len(self.cameras))

@@ -47,8 +47,8 @@ from recon.posing.apart import call_apart
 from recon.posing.turned import contradictions, middle_witnesses, on_object
 
 log = logging.getLogger(__name__)
-_FEATURES = 4000
-_MEGAPIXELS, _TOTAL_MEGAPIXELS = (0.75, 1.2), 72  # many photos overlap more, and so need fewer features each
+_MEGAPIXELS, _FEATURES = 1.2, 4000  # of a photo
+_SPARSE_PHOTOS, _LEAST_SHARE = 60, 0.625  # more photos overlap more, so each gets a share of those
 _WIDEST = 70  # degrees between two photos whose features can match
 _MOST_CONTRADICTED = 0.04  # of the pairs of photos that show the object
 _PARTNERS, _PAIRS = 6, 300  # for each photo, and more of them as far as there are fewer pairs than this
@@ -120,7 +120,7 @@ def _largest_model(case: Path, photos: dict[str, Photo], masks: Masks, scratch: 
 
 
 def _models(photos: dict[str, Photo], masks: Masks, scratch: Path) -> list[_Model]:
-    megapixels = float(np.clip(_TOTAL_MEGAPIXELS / len(photos), *_MEGAPIXELS))
+    megapixels = _MEGAPIXELS * float(np.clip(_SPARSE_PHOTOS / len(photos), _LEAST_SHARE, 1))
     features = in_parallel(
         lambda each: _features(each, masks.get(each.path), megapixels), photos.values(), MOST_DETECTORS
     )
@@ -195,5 +195,5 @@ def _features(photo: Photo, mask: Mask | None, megapixels: float) -> Features:
     """Placed in the stored pixels, at the size at which they are found."""
     size = size_within(photo.size, megapixels)
     inside = cv2.erode((mask.read(size) > 127).view(np.uint8), np.ones((5, 5), np.uint8)) if mask else None
-    features = detect(read_pixels(photo, size, "L"), _FEATURES, inside)
+    features = detect(read_pixels(photo, size, "L"), round(_FEATURES * megapixels / _MEGAPIXELS), inside)
     return Features(mapped(turning(size, -photo.turns), features.pixels), features.descriptors)

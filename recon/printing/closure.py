@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import fft, ndimage
 
+from recon.capture.photos import in_parts
 from recon.geometry.vectors import Points
 from recon.mesh.lattice import Lattice
 from recon.mesh.scan import Scan
@@ -39,7 +40,8 @@ class Closure:
         return blended
 
     def _read(self, grid: Float[np.ndarray, "x y z"], points: Points) -> Float[np.ndarray, " points"]:
-        return ndimage.map_coordinates(grid, self.lattice.coordinates(points).T, order=1, mode="nearest")
+        places = self.lattice.coordinates(points)
+        return in_parts(lambda part: ndimage.map_coordinates(grid, part.T, order=1, mode="nearest"), places)
 
 
 def close_unseen(scan: Scan, seen: Bool[np.ndarray, " crossings"], sight: Sight) -> Closure:

@@ -47,6 +47,7 @@ def test_photos_alone_are_posed_once_and_stood_upright(make_scene, tmp_path, mon
     capture = load_capture(photos, cache=tmp_path / "run")
     assert camera_error(capture.cameras.centres, scene) < 0.01
     assert capture.up[2] > 0.99 and capture.support[2] > 0.99 and capture.images.shape[2] > capture.images.shape[1]
+    assert "pycolmap" not in sys.modules
     monkeypatch.delattr(sfm, "_largest_model")
     assert np.array_equal(load_capture(photos, cache=tmp_path / "run").to_world, capture.to_world)
 

@@ -13,8 +13,7 @@ from recon.capture.formats.unread import warn_of_rivals
 from recon.capture.listing import ImageFinder, check_count, child, entries, folded, list_photos, photos_in, some_of
 from recon.capture.photos import Size, inspect_photo
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
-from recon.geometry.lens import Distortion, pinhole
-from recon.geometry.lens_models import POLYNOMIAL
+from recon.geometry.lens import POLYNOMIAL, Distortion, pinhole
 
 log = logging.getLogger(__name__)
 _LAYOUT = "JSON with fl_x or camera_angle_x, and frames that each have a file_path and a 4x4 transform_matrix"

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.spatial import KDTree
 
 from recon.capture.capture import Capture
+from recon.capture.photos import in_parallel
 from recon.geometry.vectors import Points, unit
 from recon.mesh.march import Faces
 from recon.mesh.triangles import area_vectors
@@ -50,8 +51,9 @@ def sights_of(vertices: Points, faces: Faces, capture: Capture) -> Iterator[Sigh
     cameras = capture.cameras
     far, points = cameras.transformed(np.diag([_ENLARGED] * 3 + [1])), (vertices * _ENLARGED).astype(np.float32)
     corners, random = np.ascontiguousarray(faces, np.int32), np.random.default_rng(0)
-    for view in (views := cameras.spread_views(_MOST_VIEWS).tolist()):
-        raster = rasterise(far.select([view]), points, corners)
+    views = cameras.spread_views(_MOST_VIEWS).tolist()
+    rasters = in_parallel(lambda view: rasterise(far.select([view]), points, corners), views)
+    for view, raster in zip(views, rasters, strict=True):
         covered = raster.face >= 0
         # Pixels on the outline are part background.
         inner = cv2.erode(covered.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0
