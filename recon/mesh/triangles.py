@@ -1,7 +1,9 @@
 """Plain sums over a mesh's triangles, without trimesh's caches."""
 
+import math
 from collections.abc import Iterator
 
+import numba
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import coo_array, csr_array
@@ -9,7 +11,7 @@ from scipy.sparse import coo_array, csr_array
 from recon.geometry.vectors import Points, unit
 from recon.mesh.march import Faces
 
-_PAIRS_AT_ONCE = 1 << 19
+_FACES_AT_ONCE = 1 << 17
 # Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
 _NUDGE = 1e-7 * np.sqrt([2, 3])
 
@@ -54,20 +56,32 @@ def covered_grid_points(
 
     Two faces compute their common edge alike, so that a point near it falls into exactly one of them.
     """
-    corners = faces.T
-    coordinates = np.ascontiguousarray(positions.T) + _NUDGE[:, None]
-    above = np.clip(np.ceil(coordinates), 0, shape[:, None]).astype(np.int32)[:, corners]
-    lows = above.min(axis=1)
-    widths, heights = above.max(axis=1) - lows
-    counts = widths * heights
-    candidates = np.flatnonzero(counts)
-    ends = np.cumsum(counts[candidates], dtype=int)
-    splits = np.searchsorted(ends, np.arange(_PAIRS_AT_ONCE, counts.sum(dtype=int), _PAIRS_AT_ONCE))
-    for batch in np.split(candidates, splits):
-        face = batch.repeat(counts[batch])
-        rank = np.arange(len(face)) - (np.cumsum(counts[batch]) - counts[batch]).repeat(counts[batch])
-        points = lows[:, face] + np.divmod(rank, heights[face])
-        (xa, xb, xc), (ya, yb, yc) = coordinates[:, corners[:, face]] - points[:, None]
-        areas = np.stack([xb * yc - yb * xc, xc * ya - yc * xa, xa * yb - ya * xb])
-        inside = (areas > 0).all(axis=0) | (areas < 0).all(axis=0)
-        yield face[inside], points[:, inside].T, areas[:, inside].T
+    at, (width, height) = np.ascontiguousarray(positions, float) + _NUDGE, map(int, shape)
+    for first in range(0, max(len(faces), 1), _FACES_AT_ONCE):
+        batch, count = np.array(faces[first : first + _FACES_AT_ONCE], np.int64, order="C"), 0
+        for _ in range(2):  # the first pass only counts
+            hit, points, areas = np.empty(count, np.int64), np.empty((count, 2), np.int64), np.empty((count, 3))
+            count = _cover(at, batch, width, height, hit, points, areas)
+        yield first + hit, points, areas
+
+
+@numba.njit(cache=True, nogil=True)
+def _cover(
+    at: np.ndarray, faces: Faces, width: int, height: int, hit: np.ndarray, points: np.ndarray, areas: np.ndarray
+) -> int:
+    count = 0
+    for face in range(len(faces)):
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        left, right = min(at[a, 0], at[b, 0], at[c, 0]), max(at[a, 0], at[b, 0], at[c, 0])
+        top, bottom = min(at[a, 1], at[b, 1], at[c, 1]), max(at[a, 1], at[b, 1], at[c, 1])
+        for x in range(max(math.ceil(left), 0), min(math.ceil(right), width)):
+            xa, xb, xc = at[a, 0] - x, at[b, 0] - x, at[c, 0] - x
+            for y in range(max(math.ceil(top), 0), min(math.ceil(bottom), height)):
+                ya, yb, yc = at[a, 1] - y, at[b, 1] - y, at[c, 1] - y
+                u, v, w = xb * yc - yb * xc, xc * ya - yc * xa, xa * yb - ya * xb
+                if min(u, v, w) > 0 or max(u, v, w) < 0:
+                    if count < len(hit):
+                        hit[count], points[count, 0], points[count, 1] = face, x, y
+                        areas[count, 0], areas[count, 1], areas[count, 2] = u, v, w
+                    count += 1
+    return count

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
 from trimesh import transform_points
 
 from recon.capture.capture import Capture
+from recon.capture.photos import in_parts
 from recon.geometry.vectors import Points, unit
-from recon.mesh.march import BATCH, Faces
+from recon.mesh.march import Faces
 from recon.mesh.triangles import interpolate, vertex_normals
 from recon.printing.solid import Solid
 from recon.texturing.atlas import Atlas
@@ -74,18 +75,20 @@ def bake(vertices: Points, faces: Faces, solid: Solid, capture: Capture, size: i
     attributes = np.c_[vertices[atlas.originals], normals[atlas.originals], tangents].astype(np.float32)
     places, texel_faces, weights = atlas.texels()
     is_base = (vertices[atlas.originals[atlas.faces], 2] == vertices[:, 2].min()).all(axis=1)
-    texels = np.empty((len(places), 6), np.uint8)
-    for first in range(0, len(places), BATCH):
-        part = slice(first, first + BATCH)
-        corners = atlas.faces[texel_faces[part]]
-        point, normal, tangent, handed = np.split(interpolate(attributes, corners, weights[part]), [3, 6, 9], axis=1)
+
+    def baked(
+        faces: Int[np.ndarray, " texels"], weights: Float[np.ndarray, "texels 3"]
+    ) -> UInt8[np.ndarray, "texels 6"]:
+        corners = atlas.faces[faces]
+        point, normal, tangent, handed = np.split(interpolate(attributes, corners, weights), [3, 6, 9], axis=1)
         normal, tangent = unit(normal), unit(tangent)
         point, true_normal = detail.under(point, normal)
-        lifted, on_base = point + lift * true_normal, is_base[texel_faces[part]]
-        colour = blend.colours(point, lifted, atlas.originals[corners], weights[part], on_base)
-        texels[part, :3] = np.clip(colour + 0.5, 0, 255)
+        colour = blend.colours(point, point + lift * true_normal, atlas.originals[corners], weights, is_base[faces])
         axes = np.stack([tangent, np.cross(normal, tangent) * np.sign(handed), normal], axis=1)
-        texels[part, 3:] = 128 + 127.49 * unit(np.einsum("pij,pj->pi", axes, true_normal))
+        bend = 128 + 127.49 * unit(np.einsum("pij,pj->pi", axes, true_normal))
+        return np.c_[np.clip(colour + 0.5, 0, 255), bend].astype(np.uint8)
+
+    texels = in_parts(baked, texel_faces, weights)
     colour_map, normal_map = np.split(atlas.paint(places, texels), 2, axis=2)
     split = atlas.originals
     return TexturedMesh(vertices[split], atlas.faces, normals[split], tangents, atlas.uvs, colour_map, normal_map)

@@ -3,6 +3,7 @@ import logging
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,7 +13,9 @@ from benchmarks.outlines import outline_errors
 from recon.capture.settings import CaptureSettings
 from recon.errors import InputError
 from recon.finding import outlines, search
-from recon.finding.shots import overlap
+from recon.finding.hull import Grid, Votes
+from recon.finding.preview import tiles_of
+from recon.finding.shots import Shot, overlap
 from recon.finding.weights import weights_folder
 from recon.loading.load import load_capture
 from recon.scenes.scene import Material, Shape
@@ -95,6 +98,23 @@ def test_a_plain_object_its_bounds_and_its_table_are_found_without_the_model(fir
     centre, radius = capture.to_world[:3, 3], capture.to_world[0, 0]
     assert 50 + np.linalg.norm(centre - [0, 0, 50]) < radius < 65
     assert capture.support @ np.linalg.inv(capture.to_world) * radius == pytest.approx([0, 0, 1, 0], abs=0.3)
+
+
+def test_the_preview_draws_the_outline_and_the_bounds_round_it(first_run):
+    capture, folder = first_run
+    for tile in tiles_of(capture):
+        assert tile.bounded[tile.outlined].all() and 0.2 < tile.outlined.sum() / tile.bounded.sum() < 0.8
+    red, green, blue = np.asarray(Image.open(folder / "preview.jpg"), int).T
+    assert (red - blue > 150).mean() > 0.002 and (green - red > 80).mean() > 0.002
+
+
+def test_the_votes_are_the_same_on_any_number_of_threads(plain, monkeypatch):
+    shots = [Shot.of(view, None, 0.01) for view in views_of(plain)]
+    regions, votes = [shot.picture[..., 2] > shot.picture[..., 0] for shot in shots], []
+    for threads in (1, 5):
+        monkeypatch.setattr(cv2, "getNumThreads", lambda threads=threads: threads)
+        votes.append(Votes.of(Grid.between(np.full(3, -60), np.full(3, 110), 12), shots, regions, 0.2))
+    assert np.array_equal(votes[0].depths, votes[1].depths) and np.ptp(votes[0].sightings) > 0
 
 
 def test_the_model_finds_it_too(plain, true_masks):
