@@ -51,9 +51,9 @@ __all__ = [
 ]
 
 # Idle threads spin for milliseconds, on cores that the thread which they wait for may need. These let them sleep after
-# about 50 microseconds, which still bridges the gaps within a step. Each library reads its own when it is loaded.
+# some 20 microseconds, which still bridges most gaps within a step. Each library reads its own when it is loaded.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # GNU's OpenMP, which torch and Numba use on Linux
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")  # GNU's OpenMP, which torch and Numba use on Linux
     os.environ.setdefault("KMP_BLOCKTIME", "0")  # LLVM's and Intel's, which counts in whole milliseconds
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "17")  # the logarithm of a number of cycles
 

@@ -16,7 +16,7 @@ def test_a_print_and_a_film_decode_no_photo(tiny, run_folder, monkeypatch):
     assert tiny(run_folder, "--mode", "interpolate_0_1", "--image_resolution", 8).status == 0
 
 
-@pytest.mark.parametrize(("given", "spins"), [({}, "3000"), ({"OMP_WAIT_POLICY": "active"}, "None")])
+@pytest.mark.parametrize(("given", "spins"), [({}, "1000"), ({"OMP_WAIT_POLICY": "active"}, "None")])
 def test_idle_threads_sleep_unless_the_user_says_otherwise(given, spins):
     clean = {name: value for name, value in os.environ.items() if name not in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY")}
     command = [sys.executable, "-c", "import os, recon; print(os.environ.get('GOMP_SPINCOUNT'))"]

@@ -2,12 +2,14 @@
 
 import math
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from recon import load_capture
-from recon.config.settings import Settings
+from recon.config.confs import find_conf, read_conf
+from recon.config.settings import Settings, settings_from
 from recon.experiment import budget
 from recon.experiment.clock import Clock
 from recon.experiment.folder import Folder
@@ -87,6 +89,17 @@ def test_a_budget_shrinks_slow_validation_images(trained, tiny_case, now, monkey
     assert long.reduction == TrainSettings().validate_resolution_level < short.reduction
     assert 5 < 1e-3 * budget.SCORED_VIEWS * cameras.sizes[0].prod() / short.reduction**2 <= 10
     assert short.deadline > now.seconds + 70
+
+
+def test_a_short_trial_of_a_deep_network_ends_with_small_pictures_and_a_coarse_mesh(tiny_case):
+    conf = settings_from(read_conf(find_conf("neus")))
+    model, cameras = SimpleNamespace(settings=conf.model), load_capture(tiny_case).cameras.resized(20)
+    short, whole = (
+        budget.plan_finish(Clock(), model, cameras, replace(conf, train=replace(conf.train, end_iter=steps)))
+        for steps in (2, conf.train.end_iter)
+    )
+    assert cameras.sizes[0].prod() / short.reduction**2 <= 200 and short.mesh.most_resolution == 64
+    assert (whole.mesh, whole.reduction) == (conf.mesh, conf.train.validate_resolution_level)
 
 
 def test_a_stage_does_not_count_the_one_inside_it(now):
