@@ -78,8 +78,9 @@ def _viterbi(totals: Float[np.ndarray, "points offsets"], bends: Float[np.ndarra
         for offset in range(offsets):
             best = -np.inf
             for earlier in range(offsets):
-                if (total := totals[point - 1, earlier] - bends[offset, earlier]) > best:
-                    best, before[point, offset] = total, earlier
+                total = totals[point - 1, earlier] - bends[offset, earlier]
+                before[point, offset] = earlier if total > best else before[point, offset]
+                best = max(best, total)
             totals[point, offset] += best
     path[-1] = totals[-1].argmax()
     for point in range(points - 1, 0, -1):

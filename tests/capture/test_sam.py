@@ -13,7 +13,12 @@ def test_the_network_is_that_of_transformers(tmp_path):
 
     torch.manual_seed(0)
     widths = [8, 16, 32, 64]
-    backbone = {"hidden_size": 8, "embed_dim_per_stage": widths, "blocks_per_stage": [1, 2, 3, 2]}
+    backbone = {
+        "model_type": "sam2_hiera_det_model",
+        "hidden_size": 8,
+        "embed_dim_per_stage": widths,
+        "blocks_per_stage": [1, 2, 3, 2],
+    }
     vision = {
         "backbone_config": backbone | {"global_attention_blocks": [5], "image_size": [SIDE, SIDE]},
         "backbone_channel_list": widths[::-1],
