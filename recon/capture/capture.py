@@ -19,7 +19,7 @@ class Capture:
 
     names: tuple[str, ...]
     cameras: Cameras
-    images: UInt8[np.ndarray, "views height width 3"]  # RGB
+    images: UInt8[np.ndarray, "views height width 3"]  # RGB; without pixels for work that needs only the cameras
     masks: UInt8[np.ndarray, "views height width"] | None  # 255 on the object, 0 off it, between on soft edges
     to_world: Float[np.ndarray, "4 4"]  # a similarity from the unit sphere's frame to the capture's own
     # The table or wall that the object rests on, as (n, d) with n a unit vector: the object lies where n.x + d > 0.

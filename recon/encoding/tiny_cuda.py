@@ -20,6 +20,7 @@ def library() -> Any:
     except (ImportError, OSError) as error:
         raise InputError(
             f"tinycudann did not load ({error}). It needs an NVIDIA GPU and the CUDA toolkit: pip install "
+            "'setuptools<81' ninja, then pip install "
             "--no-build-isolation git+https://github.com/NVlabs/tiny-cuda-nn/#subdirectory=bindings/torch"
         ) from error
     return tinycudann

@@ -27,7 +27,7 @@ def assemble(
     placement: Placement,
     settings: CaptureSettings,
     has_close_ups: bool,
-    with_photos: bool,
+    with_photos: bool = True,
 ) -> Capture:
     frames = _frames(calibration, placement.sphere, settings, has_close_ups)
     cameras = frame_cameras(frames)

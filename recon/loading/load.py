@@ -63,7 +63,7 @@ def load_capture(
         capture = assemble(calibration, masks, findings.placement, settings, findings.has_close_ups, with_photos)
         if preview and with_photos:
             write_preview(preview, tiles_of(capture))
-            log.info("%s shows the object's bounds and outline in the photos.", preview)
+            log.info("%s in the run's folder shows the object's bounds and outline.", PREVIEW_NAME)
         return replace(capture, masks_found=bool(findings.outlines))
 
 
