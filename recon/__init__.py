@@ -11,12 +11,14 @@ from recon.errors import InputError, ReconstructionError
 if TYPE_CHECKING:
     from recon.api import (
         Batch,
+        Camera,
         Capture,
         Event,
         ExportReport,
         Guide,
         Measured,
         Meshed,
+        Picture,
         Rays,
         Rendering,
         Run,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch",
+    "Camera",
     "Capture",
     "Event",
     "ExportReport",
@@ -38,6 +41,7 @@ __all__ = [
     "InputError",
     "Measured",
     "Meshed",
+    "Picture",
     "Rays",
     "ReconstructionError",
     "Rendering",

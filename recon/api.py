@@ -1,6 +1,7 @@
 """The public Python API. Points, lengths and meshes are in the capture's own world frame."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,14 +23,19 @@ from recon.devices.choice import choose_device, use_threads
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.clock import Clock
+from recon.experiment.data import write_data
 from recon.experiment.evaluate import evaluate
 from recon.experiment.export import export_run
+from recon.experiment.matching import as_trained
 from recon.experiment.train import Start, train
 from recon.exporting.report import ExportReport
+from recon.geometry.photo_camera import Camera
 from recon.geometry.rig import Rays
 from recon.loading import load
 from recon.model.meshing import mesh_of
 from recon.model.model import Model
+from recon.model.pictures import Picture, photograph
+from recon.model.queries import world_gradient
 from recon.monitor.events import Event, Listener, Measured, Meshed, Validated
 from recon.monitor.heard import hearing
 from recon.monitor.verdict import Verdict
@@ -39,12 +45,14 @@ from recon.training.pixels import Batch
 
 __all__ = [
     "Batch",
+    "Camera",
     "Capture",
     "Event",
     "ExportReport",
     "Guide",
     "Measured",
     "Meshed",
+    "Picture",
     "Rays",
     "Rendering",
     "Run",
@@ -61,6 +69,13 @@ Case = str | Path | Capture
 
 def _section(name: str, values: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{name}.{key}": value for key, value in values.items()}
+
+
+def _points(points: ArrayLike) -> Float[np.ndarray, "*batch 3"]:
+    array = np.asarray(points, float)
+    if array.shape[-1:] != (3,) or not np.isfinite(array).all():
+        raise InputError(f"The points have the shape {array.shape}. Give finite ones, with x, y, z on the last axis.")
+    return array
 
 
 @dataclass(frozen=True)
@@ -91,12 +106,30 @@ class Run:
 
     def distance(self, points: ArrayLike) -> Float[np.ndarray, "*batch"]:
         """The signed distance of points (..., 3), negative inside. It is exact only near the surface."""
-        array = np.asarray(points, float)
-        if array.shape[-1:] != (3,) or not np.isfinite(array).all():
-            raise InputError(
-                f"The points have the shape {array.shape}. Give finite ones, with x, y, z on the last axis."
-            )
+        array = _points(points)
         return self.model.world_distance(array.reshape(-1, 3)).reshape(array.shape[:-1])
+
+    def gradient(self, points: ArrayLike) -> Float[np.ndarray, "*batch 3"]:
+        """The gradient of `distance` at points (..., 3). On the surface it is the outward normal, about 1 long."""
+        array = _points(points)
+        return world_gradient(self.model, array.reshape(-1, 3)).reshape(array.shape)
+
+    @cached_property
+    def cameras(self) -> tuple[Camera, ...]:
+        """Each photo's, in the pose that training refined. A photo that was held out keeps its given pose."""
+        return tuple(as_trained(self._experiment.capture(), self.model).photo_cameras())
+
+    def render(self, view: int | Camera) -> Picture:
+        """What a camera sees, or the one of `cameras` with this index."""
+        if isinstance(view, Camera):
+            return photograph(self.model, view)
+        if not hasattr(view, "__index__") or not -len(self.cameras) <= operator.index(view) < len(self.cameras):
+            raise InputError(f"There is no photo {view!r}. Give 0 to {len(self.cameras) - 1}, or a recon.Camera.")
+        return photograph(self.model, self.cameras[view])
+
+    def write(self, folder: str | Path, *parts: str, reduction: int = 1) -> list[Path]:
+        """Writes any of "transforms", "colmap", "depth", "normals" and "points" into a folder, as `--write` does."""
+        return write_data(self._experiment, Path(folder).expanduser(), parts, self._device, reduction)
 
     def mesh(self, **settings: Any) -> trimesh.Trimesh:
         """The field's zero level set: closed, facing outward, with vertex colours. Nothing is written."""
@@ -183,7 +216,7 @@ def open_run(
     device: str = "auto",
     gpu: int | None = None,
 ) -> Run:
-    """An earlier run, with the settings that it was given. Only `export` and `evaluate` read the case."""
+    """An earlier run, with the settings that it was given. The case is read only when it is needed."""
     experiment = _experiment(case, folder, DEFAULT_CONF, settings or {}, recall=True)
     if not experiment.folder.conf.is_file():
         raise InputError(f"{experiment.folder.root} holds no run. Give the folder that has its recording/config.conf.")

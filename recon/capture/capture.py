@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
+from recon.capture.priors import Priors
 from recon.capture.settings import CaptureSettings
+from recon.capture.views import View
 from recon.geometry.cameras import Cameras
+from recon.geometry.photo_camera import Camera
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Capture:
     settings: CaptureSettings | None = None  # that it was loaded with
     masks_found: bool = False  # whether recon found the masks, as the case had none
     ignored: Bool[np.ndarray, "views height width"] | None = None  # pixels that say nothing; masks only guess there
+    sources: tuple[View, ...] = ()  # each photo's file and lens, before it was undistorted, cropped and reduced
+    priors: Priors | None = None  # maps of depth and normals, where the case has any
 
     def __len__(self) -> int:
         return len(self.names)
@@ -40,6 +46,29 @@ class Capture:
             return mask
         return np.where(self.ignored[view], np.uint8(0), np.uint8(255) if mask is None else mask)
 
+    def prior_cells(self, view: int) -> Bool[np.ndarray, "rows columns"]:
+        """The cells of a photo's priors that may show the object."""
+        assert self.priors is not None
+        cells, usable = self.priors.cameras(self.cameras), self.usable(view)
+        usable = np.full(self.images.shape[1:3], 255, np.uint8) if usable is None else usable
+        to_cells = cells.intrinsics[view] @ np.linalg.inv(self.cameras.intrinsics[view])
+        return cv2.warpAffine(usable, to_cells[:2], cells.sizes[view], flags=cv2.INTER_NEAREST) > 127
+
+    def holds(self, points: Float[np.ndarray, "*batch 3"], height: float = 0) -> Bool[np.ndarray, "*batch"]:
+        """Which points are inside the bounds, and more than `height` above the support."""
+        is_above = self.support is None or points @ self.support[:3] + self.support[3] > height
+        return (np.vecdot(points, points) < 1) & is_above
+
+    def photo_cameras(self) -> list[Camera]:
+        """In the world frame, and for the original photos, upright. Without `sources`, for `images`."""
+        world = self.cameras.transformed(self.to_world)
+        lenses = [(view.intrinsics, view.photo.size, view.distortion) for view in self.sources]
+        lenses = lenses or [(own, size, None) for own, size in zip(world.intrinsics, world.sizes, strict=True)]
+        return [
+            Camera(intrinsics, world.rotations[view], world.centres[view], size, distortion, self.names[view])
+            for view, (intrinsics, size, distortion) in enumerate(lenses)
+        ]
+
     def select(self, views: Sequence[int] | np.ndarray) -> "Capture":
         index = np.asarray(views)
         return replace(
@@ -49,4 +78,6 @@ class Capture:
             images=self.images[index],
             masks=None if self.masks is None else self.masks[index],
             ignored=None if self.ignored is None else self.ignored[index],
+            sources=self.sources and tuple(self.sources[view] for view in index),
+            priors=self.priors and self.priors.select(index),
         )

@@ -19,8 +19,8 @@ from PIL import ExifTags, Image
 from recon.capture import deep
 from recon.capture.colour import changes_colours, from_profile, from_signal, is_wide
 from recon.errors import InputError
+from recon.geometry.photo_camera import MOST_MEGAPIXELS
 
-MOST_MEGAPIXELS = 120
 Size = tuple[int, int]  # width, height
 _TURNS = {3: 2, 4: 2, 5: 3, 6: 3, 7: 1, 8: 1}  # by EXIF orientation; mirroring is never applied
 # Undoes what Pillow does to a TIFF, since cameras refer to the stored pixels.

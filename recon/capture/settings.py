@@ -7,9 +7,10 @@ from typing import Literal
 from recon.errors import InputError, require_ranges
 
 MOST_PHOTOS, FEWEST_PHOTOS = 2000, 3
-Format = Literal["auto", "neus", "transforms", "colmap", "middlebury", "llff", "photos", "video"]
+Format = Literal["auto", "neus", "transforms", "colmap", "middlebury", "llff", "sdfstudio", "photos", "video"]
 MaskMeaning = Literal["auto", "outline", "loose", "ignore"]
 FINDING_SETTINGS = ("find_object", "use_segmenter", "segmenter_folder", "object_photo", "object_pixel", "mask_meaning")
+PRIOR_SETTINGS = ("use_priors", "depth_unit_mm")
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,14 @@ class CaptureSettings:
     object_photo: str | None = None  # the file name of a photo, which with object_pixel picks one of several objects
     object_pixel: tuple[int, int] | None = None  # x and y on the object in object_photo, from its top left corner
     mask_meaning: MaskMeaning = "auto"  # exact outlines, loose regions round the object, or black on pixels to ignore
+    use_priors: bool = True  # false ignores maps of depth and normals
+    depth_unit_mm: float | None = None  # of the depth maps' values: 1000 for metres; null goes by their format
 
     def __post_init__(self) -> None:
         positive = (
             "photo_megapixels total_megapixels sphere_scale millimetres_per_unit object_height_mm marker_ruler_mm"
         )
-        for name in positive.split():
+        for name in (*positive.split(), "depth_unit_mm"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"dataset.{name} is {value}. Give a number above 0.")

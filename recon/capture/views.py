@@ -11,6 +11,7 @@ from jaxtyping import Float
 from recon.capture.listing import check_count, natural_key, some_of
 from recon.capture.masks import Mask
 from recon.capture.photos import Photo, Size, inspect_photo, same_shape
+from recon.capture.prior_files import PriorFiles
 from recon.capture.strays import without_maps
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
@@ -53,6 +54,7 @@ class Calibration:
     to_world: Float[np.ndarray, "4 4"] | None = None  # from the unit sphere, where the format states bounds
     is_found: bool = False  # whether the cameras were found from the photos, which they then fit
     named_masks: dict[Path, Path] | None = None  # by photo, where the format names them
+    priors: PriorFiles | None = None  # likewise
 
 
 def cameras_of(views: Sequence[View]) -> Cameras:

@@ -11,7 +11,13 @@ log = logging.getLogger(__name__)
 
 # They change neither the photos nor the surface.
 _FREE = ("dataset.check_cameras", "dataset.data_dir", "dataset.object_cameras_name", "dataset.segmenter_folder")
-_SIZE_AND_STANCE = ("dataset.up", "dataset.millimetres_per_unit", "dataset.object_height_mm", "dataset.marker_ruler_mm")
+_SIZE_AND_STANCE = (
+    "dataset.up",
+    "dataset.millimetres_per_unit",
+    "dataset.object_height_mm",
+    "dataset.marker_ruler_mm",
+    "dataset.depth_unit_mm",
+)
 _PICTURES = ("train.validate_resolution_level",)
 # By the start of the mode's name, the starts of the keys that it reads.
 _OBEYED = {

@@ -18,6 +18,7 @@ import configargparse
 from recon import __version__
 from recon.config.confs import (
     CONF_FLAGS,
+    DATA_PARTS,
     DEFAULT_CONF,
     DEVICES,
     comma_advice,
@@ -61,7 +62,8 @@ _MODES_OF = {
     "--mesh_resolution": ("train", "validate_mesh"),
     "--mcube_threshold": ("train", "validate_mesh"),
     "--image_idx": ("validate_image",),
-    "--image_resolution": _RENDERING,
+    "--image_resolution": (*_RENDERING, "export"),
+    "--write": ("export",),
     "--height_mm": ("train", "export"),
     "--hollow_mm": ("train", "export"),
     "--max_faces": ("train", "export"),
@@ -150,6 +152,7 @@ def _parser() -> configargparse.ArgumentParser:
 
     add = parser.add_argument_group("export").add_argument
     add("--output", type=Path, metavar="FILE", help=".stl or .3mf to print, .glb or .obj for screens")
+    add("--write", nargs="+", choices=DATA_PARTS, help="cameras, maps or points instead, into the folder --output")
     add("--height_mm", type=_real, metavar="H")
     add("--hollow_mm", type=_real, metavar="W", help="hollow it, with walls this thick")
     add("--max_faces", type=int, metavar="N")
@@ -165,6 +168,8 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     flags.case = flags.input or flags.case
     if not flags.case and flags.mode != "marker_sheet":
         parser.error("name the photos with --case, or try --case demo")
+    if flags.mode == "export" and flags.write and flags.output is None:
+        parser.error("--write needs --output, which names a folder")
     if flags.mode == "export" and flags.output is None:
         parser.error("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj")
     if flags.mode not in ("export", "marker_sheet") and flags.output is not None:

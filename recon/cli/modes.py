@@ -104,9 +104,20 @@ def _interpolate(job: Job) -> Figures:
     return {}
 
 
+def _write_data(job: Job) -> Figures:
+    from recon.experiment.data import write_data
+
+    folder = job.experiment.path(str(job.flags.output))
+    paths = write_data(job.experiment, folder, job.flags.write, job.device, job.flags.image_resolution or 1)
+    print(f"{folder}: {', '.join(dict.fromkeys(path.relative_to(folder).parts[0] for path in paths))}")
+    return {"files": len(paths)}
+
+
 def _export(job: Job) -> Figures:
     from recon.experiment.export import export_run
 
+    if job.flags.write:
+        return _write_data(job)
     report = export_run(job.experiment, job.experiment.path(str(job.flags.output)))
     print(report.to_text())
     return {"faces": report.faces, "file": report.file}

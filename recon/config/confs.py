@@ -19,6 +19,7 @@ PACKAGED = next(folder for folder in (_PACKAGE / "confs", _PACKAGE.parent / "con
 DEFAULT_CONF = "pet_peps"
 CONF_FLAGS = ("case", "mode", "threads", "device", "gpu", "time_budget")  # keys outside any section, for the command
 DEVICES = ("auto", "cpu", "cuda", "mps")
+DATA_PARTS = ("transforms", "colmap", "depth", "normals", "points")  # that --write can name
 CONF_DIR = "CONF_DIR"  # at the start of a path, the folder of the conf that is read
 _LARGEST_BYTES = 1 << 16
 # Strings and comments come first, so that nothing in them is taken for an include.

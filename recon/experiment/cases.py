@@ -56,20 +56,26 @@ class Experiment:
     @cached_property
     def fingerprint(self) -> str:
         """Of the input, after the name of its kind."""
-        from recon.capture.identity import capture_fingerprint, case_fingerprint
+        from recon.capture.identity import capture_fingerprint, case_fingerprint, priors_fingerprint
 
         if self.given is not None:
             return f"capture {capture_fingerprint(self.given)}"
-        return f"files {case_fingerprint(self._files(), self.settings.dataset)}"
+        parts = (own(self._files(), self.settings.dataset) for own in (case_fingerprint, priors_fingerprint))
+        return " ".join(["files", *filter(None, parts)])
 
     def has_other_input(self) -> bool:
         """Than the folder's run. A `Capture` cannot be compared with files, and is left to `trained_views`."""
         then = self.folder.recorded_fingerprint()
-        return bool(then) and then.split()[0] == self.fingerprint.split()[0] and then != self.fingerprint
+        return bool(then) and then.split()[0] == self.fingerprint.split()[0] and not self._is_as_recorded()
+
+    def _is_as_recorded(self) -> bool:
+        """A run from before priors were read has no fingerprint of them."""
+        words = None if "dataset.use_priors" in self.folder.recorded() else 2
+        return self.folder.recorded_fingerprint().split() == self.fingerprint.split()[:words]
 
     def has_same_files(self) -> bool:
         """As the folder's run. Only their fingerprint covers the cameras and the bounds."""
-        return self.given is None and self.folder.recorded_fingerprint() == self.fingerprint
+        return self.given is None and self._is_as_recorded()
 
     def check_input(self) -> None:
         if self.has_other_input():

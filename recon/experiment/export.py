@@ -39,7 +39,11 @@ def _capture(experiment: Experiment) -> Capture:
     capture = replace(experiment, settings=replace(experiment.settings, dataset=dataset)).capture()
     if asked.up is not None:
         capture = replace(capture, up=unit(np.array(asked.up) @ capture.to_world[:3, :3]), settings=asked)
-    return replace(capture, millimetres_per_unit=asked.millimetres_per_unit or capture.millimetres_per_unit)
+    return (
+        replace(capture, millimetres_per_unit=unit_mm, priors=None)
+        if (unit_mm := asked.millimetres_per_unit)
+        else capture
+    )
 
 
 def _for_output(experiment: Experiment, output: Path) -> ExportSettings:

@@ -49,7 +49,7 @@ def write_pictures(folder: Folder, step: int, number: int, comparison: Compariso
 
 def write_film(path: Path, model: Model, cameras: Cameras, first: int, last: int) -> None:
     """From one camera to another and back."""
-    frames = [to_bytes(draw(model, camera).colours) for camera in path_between(cameras, first, last, _FRAMES)]
+    frames = [to_bytes(draw(model, camera).colour) for camera in path_between(cameras, first, last, _FRAMES)]
     with atomic_path(path) as temporary:
         size = frames[0].shape[1::-1]
         film = cv2.VideoWriter(str(temporary), cv2.VideoWriter.fourcc(*"mp4v"), _FRAMES_A_SECOND, size)

@@ -9,7 +9,7 @@ import numpy as np
 from recon.capture.formats.parsing import parsing
 from recon.capture.masks import Masks
 from recon.capture.remembered import fingerprint
-from recon.capture.settings import FINDING_SETTINGS, CaptureSettings
+from recon.capture.settings import FINDING_SETTINGS, PRIOR_SETTINGS, CaptureSettings
 from recon.capture.views import Calibration
 from recon.files import write_bytes
 from recon.finding.meaning import Meaning
@@ -29,7 +29,8 @@ class Findings:
 def findings_key(calibration: Calibration, masks: Masks, settings: CaptureSettings) -> str:
     """Changes with whatever the findings depend on."""
     relevant = replace(settings, photo_megapixels=1, total_megapixels=1, object_height_mm=None)
-    values = [getattr(relevant, name) for name in CaptureSettings.__annotations__ if name not in FINDING_SETTINGS]
+    names = [name for name in CaptureSettings.__annotations__ if name not in FINDING_SETTINGS + PRIOR_SETTINGS]
+    values = [getattr(relevant, name) for name in names]
     # Runs store the key, so these join it only where they are set.
     return _key(calibration, masks, values + _finding_choices(settings))
 

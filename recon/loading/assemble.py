@@ -59,6 +59,7 @@ def assemble(
         placement.millimetres_per_unit,
         settings,
         ignored=ignored if ignored is not None and ignored.any() else None,
+        sources=tuple(frame.view for frame in frames),
     )
     return capture if silhouettes is None else _without_empty_masks(capture, calibration.source)
 

@@ -4,9 +4,10 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from recon.capture.formats import colmap, llff, middlebury, neus, transforms
+from recon.capture.formats import colmap, llff, middlebury, neus, sdfstudio, transforms
 from recon.capture.formats.unread import warn_of_other_photos, warn_of_unread_cameras
 from recon.capture.listing import check_spelling, list_photos, shared_folder
+from recon.capture.prior_files import without_priors
 from recon.capture.settings import FEWEST_PHOTOS, CaptureSettings
 from recon.capture.strays import without_maps
 from recon.capture.video import extract_frames, find_video, warn_of_other_videos
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Calibration:
-    photos = without_maps(list_photos(case))
+    photos = without_priors(case, without_maps(list_photos(case)))
 
     def from_photos(case: Path, _: Path) -> Calibration:
         warn_of_other_photos(case, photos)
@@ -35,6 +36,7 @@ def read_calibration(case: Path, settings: CaptureSettings, cache: Path) -> Cali
         "colmap": (colmap.find(case), colmap.read),
         "middlebury": (middlebury.find(case), middlebury.read),
         "llff": (llff.find(case), llff.read),
+        "sdfstudio": (sdfstudio.find(case), sdfstudio.read),
         "photos": (shared_folder(photos) if photos else None, from_photos),
         "video": (find_video(case), from_video),
     }

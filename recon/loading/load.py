@@ -19,6 +19,7 @@ from recon.finding.outlines import find_outlines
 from recon.finding.saved import SavedMasks
 from recon.loading.assemble import assemble
 from recon.loading.choose import read_calibration
+from recon.loading.priors import with_priors
 from recon.placing.picture import write_picture
 from recon.placing.placement import Placement, place, surroundings
 from recon.placing.survey import CHECKING, SEARCHING, Cloud, Survey, sparse_points, take_survey
@@ -52,6 +53,7 @@ def load_capture(folder: Path, settings: CaptureSettings = CaptureSettings(), ca
         case.explain(findings.mask_meaning)
         masks = saved.read(findings.outlines) if findings.outlines else masks
         capture = assemble(calibration, masks, findings.placement, settings, findings.has_close_ups)
+        capture = with_priors(capture, folder, calibration.priors, settings)
         return replace(capture, masks_found=bool(findings.outlines))
 
 

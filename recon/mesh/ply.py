@@ -19,26 +19,34 @@ def vertex_colours(mesh: trimesh.Trimesh) -> UInt8[np.ndarray, "vertices 3"] | N
     return None
 
 
-def write_ply(mesh: trimesh.Trimesh, path: Path) -> None:
-    """Writes positions as floats, or as doubles where the mesh is far from the origin."""
+def write_ply(mesh: trimesh.Trimesh, path: Path, as_points: bool = False) -> None:
+    """Writes positions as floats, or as doubles where the mesh is far from the origin.
+
+    With `as_points`, the vertices get their normals, and the faces are left out.
+    """
     vertices, colours = np.asarray(mesh.vertices), vertex_colours(mesh)
     is_far = len(vertices) > 0 and np.abs(vertices).max() > _FLOAT_RANGE * max(np.ptp(axis) for axis in vertices.T)
     name, code = ("double", "<f8") if is_far else ("float", "<f4")
     channels = () if colours is None else ("red", "green", "blue")
-    vertex_rows = np.empty(len(vertices), [("position", code, 3), ("colour", "u1", (len(channels),))])
+    normals = ("nx", "ny", "nz") if as_points else ()
+    layout = [("position", code, 3), ("normal", "<f4", (len(normals),)), ("colour", "u1", (len(channels),))]
+    vertex_rows = np.empty(len(vertices), layout)
     vertex_rows["position"] = vertices
+    if as_points:
+        vertex_rows["normal"] = mesh.vertex_normals
     if colours is not None:
         vertex_rows["colour"] = colours
-    face_rows = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
-    face_rows["count"], face_rows["corners"] = 3, mesh.faces
+    faces = mesh.faces[:0] if as_points else mesh.faces
+    face_rows = np.empty(len(faces), [("count", "u1"), ("corners", "<i4", 3)])
+    face_rows["count"], face_rows["corners"] = 3, faces
     header = [
         "ply",
         "format binary_little_endian 1.0",
         f"element vertex {len(vertex_rows)}",
         *(f"property {name} {axis}" for axis in "xyz"),
+        *(f"property float {axis}" for axis in normals),
         *(f"property uchar {channel}" for channel in channels),
-        f"element face {len(face_rows)}",
-        "property list uchar int vertex_indices",
+        *(() if as_points else (f"element face {len(faces)}", "property list uchar int vertex_indices")),
         "end_header\n",
     ]
     with atomic_path(path) as temporary, temporary.open("wb") as file:

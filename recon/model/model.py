@@ -179,17 +179,18 @@ class Model(nn.Module):
         sampler = _SAMPLERS.get(settings.sampler) or self.extensions.get(settings.sampler, SAMPLER)
         return sampler(rays, Guide(self.field.sdf, self.occupancy.volume, sharpness, shifts, settings, solid))
 
-    def forward(self, rays: Rays) -> Rendering:
-        """At the photos' mean exposure."""
+    def forward(self, rays: Rays, gains: Float[Tensor, " 3"] | None = None) -> Rendering:
+        """With one photo's `gains`, or else at the photos' mean exposure."""
+        gains = torch.ones_like(rays.origins) if gains is None else gains.expand_as(rays.origins)
         scene = self.scene(self.sharpness)
         with attending_once(self, torch.is_grad_enabled()):
             samples = self.sample(rays, scene.sharpness, rays.origins.new_zeros(len(rays.origins)))
-            return render(scene, samples, self.field(samples.points), torch.ones_like(rays.origins))
+            return render(scene, samples, self.field(samples.points), gains)
 
     @torch.no_grad()
-    def render(self, rays: Rays) -> Rendering:
+    def render(self, rays: Rays, gains: Float[Tensor, " 3"] | None = None) -> Rendering:
         """Without gradients."""
-        return self(rays)
+        return self(rays, gains)
 
     def world_distance(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
         """The signed distance in the capture's world frame. It is exact only near the surface."""

@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
-from recon.geometry.rig import Rig
+from recon.geometry.photo_camera import Camera
+from recon.geometry.rig import Rays
 from recon.kernels.gpu.memory import in_chunks
 from recon.model.model import Model
 
@@ -20,8 +21,11 @@ _CHUNK = 16384
 
 @dataclass(frozen=True)
 class Picture:
-    colours: Float[np.ndarray, "height width 3"]  # RGB from 0 to 1, over black, at the photos' mean exposure
-    normals: Float[np.ndarray, "height width 3"]  # in the camera's frame, times the opacity
+    """What a camera sees of a model. Depth and normals are in the frame and the units that the camera is in."""
+
+    colour: Float[np.ndarray, "height width 3"]  # sRGB from 0 to 1, over black
+    depth: Float[np.ndarray, "height width"]  # along the camera's axis
+    normals: Float[np.ndarray, "height width 3"]  # outward unit vectors
     opacity: Float[np.ndarray, "height width"]
 
 
@@ -40,20 +44,50 @@ def to_bytes(values: Float[np.ndarray, "*shape"]) -> UInt8[np.ndarray, "*shape"]
 
 
 @torch.no_grad()
-def draw(model: Model, camera: Cameras) -> Picture:
-    """The model as the first of `camera` sees it."""
-    (width, height), poses = camera.sizes[0].tolist(), Rig.of(camera).to(model.device)()
-    everywhere = torch.ones(height, width, device=model.device).nonzero().flip(1).float()
+def _picture(
+    model: Model,
+    rotation: Float[np.ndarray, "3 3"],
+    centre: Float[np.ndarray, " 3"],
+    plane: Float[np.ndarray, "height width 2"],
+    gains: Float[torch.Tensor, " 3"] | None = None,
+) -> Picture:
+    """Of a camera in the unit sphere's frame, whose rays have x / z and y / z in `plane`."""
+    axes, origin = (torch.tensor(part, dtype=torch.float32, device=model.device) for part in (rotation, centre))
     renderer = model.settings.neus_renderer
 
-    def shade(pixels: Float[torch.Tensor, "n 2"]) -> Float[torch.Tensor, "n 7"]:
-        shown = model.render(poses.rays(pixels.new_zeros(len(pixels), dtype=torch.long), pixels))
-        opacity = shown.weights.sum(1, keepdim=True)
-        return torch.cat([shown.colour, shown.normals * opacity, opacity], 1)
+    def shade(places: Float[torch.Tensor, "n 2"]) -> Float[torch.Tensor, "n 8"]:
+        directions = torch.nn.functional.normalize(places.nan_to_num() @ axes[:2] + axes[2])
+        shown = model.render(Rays(origin.repeat(len(places), 1), directions), gains)
+        depth, opacity = shown.depth * (directions @ axes[2]), shown.weights.sum(1)
+        parts = shown.colour, depth[:, None], shown.normals, opacity[:, None]
+        return torch.cat(parts, 1) * places[:, :1].isfinite()
 
-    shaded = in_chunks(shade, everywhere, _CHUNK // (renderer.n_samples + renderer.n_importance))
-    image = shaded.view(height, width, 7).cpu().numpy()
-    return Picture(image[..., :3], image[..., 3:6] @ camera.rotations[0].T, image[..., 6])
+    places = torch.from_numpy(plane.reshape(-1, 2)).to(model.device)
+    shaded = in_chunks(shade, places, _CHUNK // (renderer.n_samples + renderer.n_importance))
+    image = shaded.view(*plane.shape[:2], 8).cpu().numpy()
+    return Picture(image[..., :3], image[..., 3], image[..., 4:7], image[..., 7])
+
+
+def draw(model: Model, camera: Cameras) -> Picture:
+    """The model as the first of `camera` sees it, in the unit sphere's frame and at the photos' mean exposure."""
+    own = Camera(camera.intrinsics[0], camera.rotations[0], camera.centres[0], camera.sizes[0])
+    return _picture(model, own.rotation, own.centre, own.image_plane())
+
+
+@torch.no_grad()
+def photograph(model: Model, camera: Camera) -> Picture:
+    """The model as a camera in the world frame sees it, at the exposure of the photo that it names, or else the mean.
+
+    Depth and normals are zero where the opacity is under a half.
+    """
+    names, to_world = model.frame.names, model.frame.to_world
+    radius = float(np.linalg.norm(to_world[:3, 0]))
+    turn, gains = to_world[:3, :3] / radius, model.gains()[names.index(camera.name)] if camera.name in names else None
+    centre = (camera.centre - to_world[:3, 3]) @ turn / radius
+    own = _picture(model, camera.rotation @ turn, centre, camera.image_plane(), gains)
+    is_solid = own.opacity >= 0.5
+    normals = own.normals @ turn.T.astype(np.float32) * is_solid[..., None]
+    return Picture(own.colour.clip(0, 1), own.depth * radius * is_solid, normals, own.opacity.copy())
 
 
 def compare(model: Model, capture: Capture, view: int, reduction: int = 1) -> Comparison:
@@ -72,10 +106,9 @@ def compare(model: Model, capture: Capture, view: int, reduction: int = 1) -> Co
     if capture.ignored is not None:
         mask = np.where(reduced(capture.ignored[view] * np.uint8(255)) > 0, np.uint8(0), mask)
     both = (mask > 127) & (picture.opacity > 0.5)
-    gains = (photo[both].sum(0) / 255 + 1) / (picture.colours[both].sum(0) + 1)
-    return Comparison(
-        photo, to_bytes(picture.colours * gains), to_bytes(picture.normals * [0.5, -0.5, -0.5] + 0.5), mask
-    )
+    gains = (photo[both].sum(0) / 255 + 1) / (picture.colour[both].sum(0) + 1)
+    normals = picture.normals @ camera.rotations[0].T * picture.opacity[..., None]
+    return Comparison(photo, to_bytes(picture.colour * gains), to_bytes(normals * [0.5, -0.5, -0.5] + 0.5), mask)
 
 
 def path_between(cameras: Cameras, first: int, last: int, frames: int) -> Iterator[Cameras]:

@@ -16,6 +16,8 @@ NEUS_CHOICES: dict[str, Any] = {
     "train.patch_weight": 0.0,
     "train.smooth_weight": 0.0,
     "train.curvature_weight": 0.0,
+    "train.depth_weight": 0.0,
+    "train.normal_weight": 0.0,
     "train.colour_learning_rate": None,
     "train.refine_poses": False,
     "train.exposure": False,

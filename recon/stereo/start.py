@@ -33,6 +33,9 @@ _TEXTURED = 0.6  # the least share of the masks that has a depth
 _PINNED = (0.5, 0.9)  # shares of the surface around a node that depth maps must give, to hold it a little and wholly
 _PINNING_SIDE = 13  # voxels; a lone rim or the edge of a shadow holds nothing
 _SWELLING = 1.1  # voxels that are added round wires and blades, which a grid would otherwise break up
+_PRIOR_VOTES = 8  # that one depth prior casts, so that it alone outweighs the hull
+_ENOUGH_VOTES = (2, 6)  # of stereo, at which the priors begin to fade and are gone
+_HULL_TRUST = 0.1  # where priors are fused: what they leave unseen is bridged smoothly rather than filled
 _SURVEY_NODES = 72**3
 _INSIDE = -1e4  # the distance to a silhouette that carves nothing
 _MARGIN = 0.05  # of the solid's longest side: room to grow where the start falls short
@@ -128,18 +131,18 @@ def _beyond_bounds(capture: Capture, grid: _Grid, like: Tensor) -> Float[Tensor,
 class _Fusion:
     """What the depth maps and the masks say about any grid."""
 
-    def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps) -> None:
-        self.capture, self.poses, self.planes = capture, poses, depth.planes
+    def __init__(self, capture: Capture, poses: Poses, depth: DepthMaps, priors: DepthMaps | None) -> None:
+        self.capture, self.poses, self.planes, self.priors = capture, poses, depth.planes, priors
         self.strides = depth.stride, max(1, depth.stride // 2)
         self.trusts_hull = _trusts_hull(capture, depth)
         self.silhouettes = _silhouettes(capture, self.strides[1]).to(depth.planes)
 
-    def _votes(self, grid: _Grid) -> Float[Tensor, "5 x y z"]:
+    def _votes(self, grid: _Grid, planes: Tensor, stride: int) -> Float[Tensor, "5 x y z"]:
         lenses = np.column_stack([self.capture.cameras.sizes, self.capture.cameras.intrinsics[:, 0, 0]])
         to_scene = np.block([[np.eye(3) * grid.voxel, grid.lower[:, None]], [np.zeros(3), 1]]) / grid.voxel
         to_voxels, sizes = (torch.from_numpy(part).to(self.planes) for part in (to_scene, lenses))
-        evidence = Evidence(self.poses.projections @ to_voxels, sizes, self.planes * grid.voxel, self.silhouettes)
-        return fuse(evidence, grid.shape, self.strides, _BAND)
+        evidence = Evidence(self.poses.projections @ to_voxels, sizes, planes * grid.voxel, self.silhouettes)
+        return fuse(evidence, grid.shape, (stride, self.strides[1]), _BAND)
 
     def solid(
         self, grid: _Grid, seen_points: Float[np.ndarray, "n 3"] | None = None
@@ -148,7 +151,16 @@ class _Fusion:
 
         Unless the hull is trusted, what is unseen is filled as far as the `seen_points`, just inside the surface.
         """
-        capture, (total, votes, hull, framed, hidden) = self.capture, self._votes(grid)
+        capture, (total, votes, hull, framed, hidden) = self.capture, self._votes(grid, self.planes, self.strides[0])
+        pinned = (votes > 1) & (total < 0.6 * votes)
+        if self.priors is not None:
+            prior_total, prior_votes, _, _, prior_hidden = self._votes(grid, self.priors.planes, self.priors.stride)
+            weight = _PRIOR_VOTES * ((_ENOUGH_VOTES[1] - votes) / (_ENOUGH_VOTES[1] - _ENOUGH_VOTES[0])).clamp(0, 1)
+            total, votes, hidden = (
+                total + weight * prior_total,
+                votes + weight * prior_votes,
+                hidden.maximum(prior_hidden),
+            )
         limit = (_beyond_bounds(capture, grid, hull).maximum(hull) / _BAND).clamp(-1, 1)
         if not self.trusts_hull:
             unseen, leaning = (votes == 0) & (limit < 0), torch.zeros_like(limit)
@@ -159,6 +171,7 @@ class _Fusion:
         else:
             fewest = max(2, capture.cameras.stand_back(np.zeros(3)).sum() / 4)
             guess, trust = torch.where(framed < fewest, 1, limit), torch.ones_like(limit)
+            trust = trust if self.priors is None else torch.where(guess < 0, _HULL_TRUST, trust)
         values = fill_in(total + trust * guess, votes + trust).maximum(limit)
         if not (values < 0).any():
             raise InputError(
@@ -170,11 +183,7 @@ class _Fusion:
             outlined = (guess - _SWELLING / _BAND).cpu().numpy()
             if (missing := missing_parts(capture, solid < 0, outlined < 0, grid.lower, grid.voxel)).any():
                 solid = main_pieces(np.where(missing, outlined, solid), True)
-        return (
-            solid,
-            (votes > 1).cpu().numpy(),
-            ((votes > 1) & (total < 0.6 * votes)).cpu().numpy(),
-        )
+        return solid, (votes > 1).cpu().numpy(), pinned.cpu().numpy()
 
 
 def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"]]:
@@ -189,8 +198,10 @@ def _survey(fusion: _Fusion, nodes: int) -> tuple[_Grid, Float[np.ndarray, "n 3"
 
 @torch.no_grad()
 @out_of_memory_advice("model.start_resolution")
-def starting_surface(capture: Capture, poses: Poses, depth: DepthMaps, nodes: int) -> Lead:
-    fusion = _Fusion(capture, poses, depth)
+def starting_surface(
+    capture: Capture, poses: Poses, depth: DepthMaps, nodes: int, priors: DepthMaps | None = None
+) -> Lead:
+    fusion = _Fusion(capture, poses, depth, priors)
     grid, seen_points = _survey(fusion, nodes)
     values, _, voted = fusion.solid(grid, seen_points)
     distances = redistance(values)

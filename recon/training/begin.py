@@ -18,6 +18,7 @@ from recon.stereo.cones import outline_gap
 from recon.stereo.depth import DepthMaps, estimate_depth
 from recon.stereo.overrule import overruled
 from recon.stereo.photos import GreyPhotos
+from recon.stereo.prior_depth import prior_depth
 from recon.stereo.start import Lead, starting_surface
 from recon.training.settings import TrainSettings
 from recon.training.shaping import find_shape
@@ -60,7 +61,8 @@ def begin(
         if photos.outlines is not None:
             outlines = overruled(photos.outlines, rig.corrected(capture.cameras), depth, capture.support)
             photos, outlined = replace(photos, weighed=outlines), replace(capture, masks=outlines.masks)
-        lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3)
+        priors = prior_depth(outlined, rig.corrected(capture.cameras), depth)
+        lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3, priors)
 
     def model_of(surface: Volume, frame: Frame) -> Model:
         torch.default_generator.manual_seed(train.seed)

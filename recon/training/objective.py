@@ -26,6 +26,7 @@ from recon.stereo.photos import GreyPhotos
 from recon.training.consistency import Hits, PatchLoss
 from recon.training.losses import COLOUR_LOSSES, MASK_LOSSES, ColourFit
 from recon.training.pixels import Batch, PixelPool
+from recon.training.prior_losses import depth_loss, normal_loss
 from recon.training.priors import Probes, curvature_loss, eikonal_loss, probe_points, smoothness_loss
 from recon.training.schedule import annealing, blur
 from recon.training.settings import TrainSettings
@@ -73,6 +74,7 @@ class Objective:
         self.sharpness = torch.zeros((), device=model.device)
         self.pool = PixelPool(photos, model, settings)
         self.patch_loss = PatchLoss(photos, model.levels, settings, self.generator)
+        has_depths, has_normals = (False, False) if self.pool.priors is None else self.pool.priors.kinds
         losses: Losses = {
             "color": (settings.color_weight, lambda step: step.fit.loss),
             "eikonal": (settings.igr_weight, _eikonal),
@@ -80,6 +82,8 @@ class Objective:
             "patch": (settings.patch_weight, self._patch),
             "smooth": (settings.smooth_weight, lambda step: smoothness_loss(step.probes.normals, settings.smooth_knee)),
             "curvature": (settings.curvature_weight, self._curvature),
+            "depth": (settings.depth_weight * has_depths, lambda step: depth_loss(step.rendering, step.batch)),
+            "normal": (settings.normal_weight * has_normals, lambda step: normal_loss(step.rendering, step.batch)),
         }
         for name, weight in settings.losses:
             losses[f"own_{name.rpartition(':')[2]}"] = weight, partial(_own_loss, model.extensions.get(name, LOSSES))

@@ -13,6 +13,7 @@ from recon.geometry.rig import Poses
 from recon.kernels.volume import spline
 from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
+from recon.training.prior_pixels import PriorPool, RayPriors
 from recon.training.settings import TrainSettings
 
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
@@ -28,6 +29,7 @@ class Batch(NamedTuple):
     masks: Float[Tensor, " rays"] | None
     certainty: Float[Tensor, " rays"]  # of the masks; 0 without them
     behind: Float[Tensor, "rays 3"]  # a guess at the colour behind the object
+    priors: RayPriors | None = None  # where the case has maps of depth or normals
 
 
 class Sightings(NamedTuple):
@@ -93,6 +95,8 @@ class PixelPool:
         cells = ringed.nonzero()
         self.cells = cells[(cells[:, 1:].flip(1) * cell < self.sizes[cells[:, 0]]).all(1)]
         self.shares: Float[Tensor, " cells"] | None = None  # summed up to each cell; None for equal ones
+        uses_priors = capture.priors is not None and (settings.depth_weight or settings.normal_weight)
+        self.priors = PriorPool(photos, model) if uses_priors else None
 
     def _rays(self, poses: Poses, cells: Int[Tensor, "n 3"]) -> tuple[Tensor, Tensor]:
         return poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * self.cell)
@@ -134,4 +138,5 @@ class PixelPool:
             is_far, is_inside = self.overruled[tuple(cells.T)].T
             counts = ~(is_far | (is_inside & (masks < 1)))
             masks, certainty = masks * counts, certainty * counts
-        return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, self.backdrop[tuple(cells.T)])
+        behind, priors = self.backdrop[tuple(cells.T)], self.priors and self.priors.at(views, pixels.float())
+        return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, behind, priors)

@@ -47,6 +47,8 @@ class TrainSettings:
     shaped_curvature: float = 28.0  # how many times as much that weighs on a shaped object
     smooth_knee: float = 0.1  # radians, beyond which the first grows only logarithmically
     curvature_knee: float = 0.02  # likewise for the second
+    depth_weight: float = 0.002  # of the [depth priors](method.md#depth-and-normal-priors), where the case has any
+    normal_weight: float = 0.01  # of its normal priors
     losses: tuple[tuple[str, float], ...] = ()  # [your own](extending.md), as [["FILE.py:NAME", weight], ...]
     probes_per_ray: float = 0.25  # at how many places on the surface smoothness and curvature are measured
     probe_pixels: float = 1.6  # and how many pixel widths apart
@@ -68,6 +70,7 @@ class TrainSettings:
         rates = "learning_rate table_learning_rate colour_learning_rate pose_learning_rate learning_rate_alpha warm_up"
         rates += " attention_learning_rate paint_learning_rate light_learning_rate settle shading_weight"
         weights = "curvature_weight color_weight igr_weight mask_weight patch_weight smooth_weight rays_per_pixel"
+        weights += " depth_weight normal_weight"
         ranges: dict[str, tuple[float, float]] = dict.fromkeys(counts.split(), (1, 1e8))
         ranges |= dict.fromkeys(rates.split(), (0, 1.0))
         ranges |= dict.fromkeys(weights.split(), (0, 1e4))

@@ -45,6 +45,7 @@ class Level:
 
     def training(self, run: TrainSettings, voxel_pixels: float) -> TrainSettings:
         own: dict[str, Any] = _COMMON | self.changes | {"probe_pixels": voxel_pixels}
+        own |= {"depth_weight": run.depth_weight, "normal_weight": run.normal_weight}
         blur = self.blur[0] * voxel_pixels, self.blur[1] * voxel_pixels
         return replace(TrainSettings(seed=run.seed, exposure=run.exposure, blur=blur), **own)
 

@@ -127,7 +127,7 @@ def test_an_object_that_moved_is_named_with_the_photo(examine, truth, capture):
 
 def test_a_plain_region_of_the_wrong_colour_is_a_blotch(examine, truth, capture, trained):
     model = Folder(trained).load().model
-    drawn = np.stack([to_bytes(draw(model, capture.cameras.select([view])).colours) for view in range(len(capture))])
+    drawn = np.stack([to_bytes(draw(model, capture.cameras.select([view])).colour) for view in range(len(capture))])
     plain = np.stack([cv2.GaussianBlur(image, (0, 0), 1) for image in drawn])
     measured = []
     for darker in (0, 40):

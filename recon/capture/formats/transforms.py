@@ -12,6 +12,7 @@ from recon.capture.formats.parsing import json_of, parsing
 from recon.capture.formats.unread import warn_of_rivals
 from recon.capture.listing import ImageFinder, check_count, child, entries, folded, list_photos, photos_in, some_of
 from recon.capture.photos import Size, inspect_photo
+from recon.capture.prior_files import PriorFiles, named_files
 from recon.capture.views import Calibration, StatedCamera, pair_by_name
 from recon.geometry.lens import POLYNOMIAL, Distortion, pinhole
 
@@ -32,7 +33,7 @@ def _files(case: Path) -> list[Path]:
 
 
 def read(case: Path, file: Path) -> Calibration:
-    finder, cameras, masks = ImageFinder(case), [], {}
+    finder, cameras, masks, frames = ImageFinder(case), [], {}, {}
     # The other splits of a benchmark are meant to be left out.
     warn_of_rivals(file, [path for path in _files(case) if path.name not in _HELD_OUT or file.name in _HELD_OUT])
     with parsing(file, _LAYOUT):
@@ -49,13 +50,26 @@ def read(case: Path, file: Path) -> Calibration:
             if photo and "mask_path" in frame:
                 mask = Path(frame["mask_path"].replace("\\", "/"))
                 masks[photo] = mask if mask.is_absolute() and mask.is_file() else finder.below(case, mask.parts)
+            if photo:
+                frames[photo] = frame
+        priors = _priors(case, file, frames)
     if lost := [photo.name for photo, mask in masks.items() if mask is None]:
         log.warning("The masks that %s names for %s are not there.", file, some_of(lost))
     # A split's folder may hold the photos of the others.
     beside = photos_in(photo.parent) if photo and len(_files(case)) == 1 else []
     beside = beside if any(finder.find(name) for name, _ in cameras) else list_photos(case)
     views = pair_by_name(file, cameras, finder.find, beside)
-    return Calibration(file, views, named_masks={photo: mask for photo, mask in masks.items() if mask} or None)
+    named_masks = {photo: mask for photo, mask in masks.items() if mask} or None
+    return Calibration(file, views, named_masks=named_masks, priors=priors)
+
+
+def _priors(case: Path, file: Path, frames: dict[Path, dict[str, Any]]) -> PriorFiles:
+    """nerfstudio's depths are millimetres, whatever their files' type."""
+    depths, normals = (
+        named_files(case, file, {photo: frame[key] for photo, frame in frames.items() if frame.get(key)})
+        for key in ("depth_file_path", "normal_file_path")
+    )
+    return PriorFiles(depths, normals, 1.0 if depths else None)
 
 
 def _entries(part: dict[str, Any]) -> dict[str, Any]:

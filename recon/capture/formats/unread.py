@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from recon.capture.listing import MASK_FOLDERS, entries, folded, photos_in, some_of
+from recon.capture.prior_files import DEPTH_FOLDERS, NORMAL_FOLDERS
 
 log = logging.getLogger(__name__)
 _UNDEVELOPED = {f".{kind}" for kind in "dng cr2 cr3 nef arw raf orf rw2 pef srw exr hdr jxl psd gif tga".split()}  # noqa: SIM905
@@ -14,13 +15,14 @@ _CAMERA_FILE = re.compile(
     r"|.*(_par\.txt|\.nvm)|bundle.*\.out"
 )
 _DEPTH = 3
+_MAP_FOLDERS = MASK_FOLDERS + DEPTH_FOLDERS + NORMAL_FOLDERS
 
 
 def _folders(root: Path, depth: int = _DEPTH) -> list[Path]:
     inner = [path for path in entries(root) if depth and path.is_dir() and os.access(path, os.R_OK)]
     return [
         root,
-        *(each for path in inner if folded(path.name) not in MASK_FOLDERS for each in _folders(path, depth - 1)),
+        *(each for path in inner if folded(path.name) not in _MAP_FOLDERS for each in _folders(path, depth - 1)),
     ]
 
 
