@@ -4,6 +4,7 @@ import json
 import logging
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -31,7 +32,8 @@ _POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), (
 def transforms_json(cameras: Sequence[Camera], points_file: str | None) -> bytes:
     """Each photo is named as images/NAME."""
     frames = []
-    for camera, lens in zip(cameras, _lenses(cameras, POLYNOMIAL), strict=True):
+    for camera in _stated(cameras, POLYNOMIAL):
+        lens = camera.distortion
         pose = np.block([[camera.rotation.T * [1, -1, -1], camera.centre[:, None]], [np.zeros(3), 1]])
         frame = {"file_path": f"images/{camera.name}", "transform_matrix": pose.tolist()}
         frame |= zip(("w", "h", "fl_x", "fl_y", "cx", "cy"), (*camera.size, *_pinhole(camera)), strict=True)
@@ -46,7 +48,8 @@ def colmap_model(cameras: Sequence[Camera], points: Points, colours: UInt8[np.nd
     """The files of a binary model, by name. No point has a track."""
     lenses: dict[bytes, int] = {}
     images = []
-    for number, (camera, lens) in enumerate(zip(cameras, _lenses(cameras, "FULL_OPENCV"), strict=True), 1):
+    for number, camera in enumerate(_stated(cameras, "FULL_OPENCV"), 1):
+        lens = camera.distortion
         values = (*_pinhole(camera), *(lens.coefficients if lens else ()))
         model = _COLMAP_MODELS[lens.model if lens else "PINHOLE"]
         own = lenses.setdefault(struct.pack(f"<iQQ{len(values)}d", model, *camera.size, *values), len(lenses) + 1)
@@ -68,35 +71,39 @@ def _pinhole(camera: Camera) -> list[float]:
     return [*np.diag(camera.intrinsics)[:2].tolist(), *(camera.intrinsics[:2, 2] + 0.5).tolist()]
 
 
-def _lenses(cameras: Sequence[Camera], richest: str) -> list[Distortion | None]:
-    """Each camera's distortion in a model that the file can state. No file states skew."""
-    lenses, misses = [], []
+def _stated(cameras: Sequence[Camera], richest: str) -> list[Camera]:
+    """With lenses of the models that the file can state. No file states skew."""
+    stated, misses = [], []
     for camera in cameras:
-        lens, miss = None, 0.0
+        lens, zoom, miss = None, 1.0, 0.0
         if camera.distortion is not None:
             corners = np.array([[0, 0, 1], [*camera.size, 1]]) @ np.linalg.inv(camera.intrinsics)[:2].T
-            lens, miss = _restated(camera.distortion, tuple(corners.ravel().round(2)), richest)
-        lenses.append(lens)
+            lens, zoom, miss = _restated(camera.distortion, tuple(corners.ravel().round(2)), richest)
+        stated.append(replace(camera, intrinsics=camera.intrinsics * [zoom, zoom, 1], distortion=lens))
         focal, skew = camera.intrinsics[0, :2]
         misses.append(miss * focal + abs(skew) / focal * camera.size[1] / 2)
     if max(misses) > _NOTICEABLE:
         log.warning("The format cannot state these cameras' skew or lens: pixels are up to %.1f off.", max(misses))
-    return lenses
+    return stated
 
 
 @lru_cache
-def _restated(lens: Distortion, corners: tuple[float, ...], richest: str) -> tuple[Distortion, float]:
-    """The simplest model that bends rays as `lens` does between two corners, or else the nearest; and its error."""
+def _restated(lens: Distortion, corners: tuple[float, ...], richest: str) -> tuple[Distortion, float, float]:
+    """The simplest model that bends rays as `lens` does between two corners, or else the nearest.
+
+    With it come its factor on the focal length, and its largest error.
+    """
     seen = np.stack(np.meshgrid(*np.linspace(corners[:2], corners[2:], 15).T), -1).reshape(-1, 2)
     ideal = lens.remove(seen)
     ideal = ideal[np.isfinite(ideal).all(1)]
     seen = lens.apply(ideal)
 
-    def fitted(model: str) -> tuple[Distortion, float]:
-        def misses(coefficients: Float[np.ndarray, " n"]) -> Float[np.ndarray, " m"]:
-            return (Distortion(model, tuple(coefficients)).apply(ideal) - seen).ravel()
+    def fitted(model: str) -> tuple[Distortion, float, float]:
+        def misses(values: Float[np.ndarray, " n"]) -> Float[np.ndarray, " m"]:
+            return (Distortion(model, tuple(values[1:])).apply(ideal) * (1 + values[0]) - seen).ravel()
 
-        found = least_squares(misses, np.zeros(len(_COEFFICIENTS[model])), method="lm", xtol=1e-14, ftol=1e-14)
-        return Distortion(model, tuple((found.x.round(10) + 0.0).tolist())), float(np.abs(found.fun).max())
+        found = least_squares(misses, np.zeros(1 + len(_COEFFICIENTS[model])), method="lm", xtol=1e-14, ftol=1e-14)
+        growth, *coefficients = (found.x.round(10) + 0.0).tolist()
+        return Distortion(model, tuple(coefficients)), 1 + growth, float(np.abs(found.fun).max())
 
-    return min(map(fitted, ("OPENCV", "OPENCV_FISHEYE", richest)), key=lambda fit: max(fit[1], _EXACT))
+    return min(map(fitted, ("OPENCV", "OPENCV_FISHEYE", richest)), key=lambda fit: max(fit[2], _EXACT))

@@ -16,6 +16,7 @@ from recon.stereo.prior_fit import (
     FEWEST_CELLS,
     NEAR,
     closeness,
+    is_rough,
     ramp,
     scaled_and_shifted,
     smooth_error,
@@ -61,7 +62,7 @@ def _distances(depths: Map, reference: Map, cameras: Cameras, view: int) -> tupl
     steps = ray_steps(cameras, view)
     sheet = Sheet.of(depths, steps)
     errors, error = reference - sheet.depths, np.zeros_like(depths)
-    if (known := np.isfinite(errors)).sum() < FEWEST_CELLS:
+    if (known := np.isfinite(errors)).sum() < FEWEST_CELLS or is_rough(depths, sheet, np.isfinite(reference)):
         return error, error
     for gate in (4, 2, 1):
         weights = closeness((errors - error) * sheet.facing, gate * NEAR) * np.square(sheet.facing)

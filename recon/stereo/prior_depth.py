@@ -15,12 +15,13 @@ from recon.geometry.depth_maps import Map, Sheet, looked_up, overlapping_views, 
 from recon.geometry.rig import Rig
 from recon.stereo.cones import MOST_VIEWS, Cones
 from recon.stereo.depth import DepthMaps
-from recon.stereo.prior_fit import FEWEST_CELLS, NEAR, closeness, scaled_and_shifted, smooth_error, traced
+from recon.stereo.prior_fit import FEWEST_CELLS, NEAR, closeness, is_rough, scaled_and_shifted, smooth_error, traced
 from recon.stereo.start import starting_surface
 
 log = logging.getLogger(__name__)
 
 _WIDEST, _OTHERS = np.radians(100), 8  # how far round the object each map is compared, and with how many
+_MOST_CELLS = 2000  # of a map, that are compared with the others
 _GATES = (3, 3, 2, 2, 1, 1, 1, 0.5, 0.5, 0.5)  # times NEAR: the gap that still counts, in each round
 _STEP = 0.7  # of the way to the other maps, which move too
 _STEREO_WEIGHT = 20  # of a cell, against one of the other maps' mean
@@ -35,7 +36,7 @@ class _Gaps(NamedTuple):
 
     depths: Float[np.ndarray, "others n"]  # by which a point must move to lie on the other's tangent plane
     normal: Float[np.ndarray, "others n"]  # how far in front of that plane it is
-    alike: Float[np.ndarray, "others n"]  # 1 where the normals agree, and 0 where they do not
+    alike: Float[np.ndarray, "others n"]  # how squarely the ray meets that plane; 0 where the two normals differ
 
 
 class _Maps:
@@ -46,11 +47,14 @@ class _Maps:
         self.steps = {view: ray_steps(cameras, view) for view in depths}
         self.whole = {view: Sheet.of(own, self.steps[view]) for view, own in depths.items()}
         self.errors = {view: np.zeros_like(own) for view, own in depths.items()}
-        self.cells, self.sheets = {}, {}
+        self.sheets = {}  # the object's corrected depth, and its normal; only of the maps that still count
+        self.cells, self.spacings = {}, {}  # those that are compared, and how many each one stands for
         for view, sheet in self.whole.items():
-            chosen = capture.prior_cells(view) & capture.holds(self._points(view, sheet.depths), -NEAR)
-            if chosen.sum() >= FEWEST_CELLS:
-                self.cells[view] = np.nonzero(chosen)
+            wanted = capture.prior_cells(view)
+            chosen = wanted & capture.holds(self._points(view, sheet.depths), -NEAR)
+            if chosen.sum() >= FEWEST_CELLS and not is_rough(depths[view], sheet, wanted):
+                self.spacings[view] = spacing = 1 + chosen.sum() // _MOST_CELLS
+                self.cells[view] = tuple(at[::spacing] for at in np.nonzero(chosen))
                 self.sheets[view] = np.dstack([np.where(chosen, sheet.depths, np.float32(np.nan)), sheet.normals])
 
     def _points(self, view: int, depths: Map) -> Float[np.ndarray, "rows columns 3"]:
@@ -83,16 +87,13 @@ class _Maps:
         for gate in _GATES:
             for view, others in neighbours.items():
                 gaps, sheet, cells = self.gaps(view, others), self.sheets[view], self.cells[view]
-                to_stereo = (self.stereo[view] - sheet[..., 0])[cells]
-                moves = np.nan_to_num(np.vstack([_STEP * gaps.depths, to_stereo]))
-                weights = closeness(gaps.normal, gate * NEAR) * gaps.alike
-                weights = np.vstack(
-                    [weights / weights.sum(0).clip(min=1), _STEREO_WEIGHT * closeness(to_stereo, gate * NEAR)]
-                )
-                errors, counts = np.zeros((2, *sheet.shape[:2]), np.float32)
-                counts[cells] = weights.sum(0)
-                errors[cells] = (moves * weights).sum(0) / counts[cells].clip(min=1e-9)
-                error = smooth_error(errors + self.errors[view], counts, self.cameras.footprint)
+                weights, to_stereo = closeness(gaps.normal, gate * NEAR) * gaps.alike, self.stereo[view] - sheet[..., 0]
+                weights *= self.spacings[view] / weights.sum(0).clip(min=1)
+                counts = _STEREO_WEIGHT * closeness(to_stereo, gate * NEAR)
+                moves = counts * np.nan_to_num(to_stereo)
+                counts[cells] += weights.sum(0)
+                moves[cells] += _STEP * np.nansum(weights * gaps.depths, 0)
+                error = smooth_error(moves / counts.clip(min=1e-9) + self.errors[view], counts, self.cameras.footprint)
                 sheet[..., 0] += error - self.errors[view]
                 self.errors[view] = error
 

@@ -6,11 +6,12 @@ from jaxtyping import Bool, Float
 
 from recon.fields.volume import Volume
 from recon.geometry.cameras import Cameras
-from recon.geometry.depth_maps import Map, VectorMap, local_mean, ray_steps
+from recon.geometry.depth_maps import Map, Sheet, VectorMap, local_mean, ray_steps
 from recon.geometry.vectors import unit
 
 FEWEST_CELLS = 30  # that a fit or a check needs
 NEAR = 0.03  # the gap between two surfaces that are taken for the same
+_LEAST_SMOOTH = 0.15  # of a map's cells
 _TRIALS, _MOST_VOTERS = 200, 1000
 _ERROR_WIDTH = 0.1  # the sigma of the Gaussian under which a map's error is taken to be smooth
 
@@ -23,6 +24,11 @@ def ramp(value: float, none: float, full: float) -> float:
 def closeness(gaps: Map, width: float) -> Map:
     """Geman and McClure's weights: 1 at no gap, and a quarter at `width`."""
     return np.nan_to_num(1 / np.square(1 + np.square(gaps / np.float32(width))))
+
+
+def is_rough(depths: Map, sheet: Sheet, wanted: Bool[np.ndarray, "rows columns"]) -> bool:
+    """Whether nearly all of a map is edges, as noise is. Its few smooth cells would fit any surface."""
+    return bool(np.isfinite(sheet.depths[wanted]).sum() < _LEAST_SMOOTH * np.isfinite(depths[wanted]).sum())
 
 
 def traced(

@@ -21,8 +21,6 @@ from recon.stereo.start import starting_surface
 
 log = logging.getLogger(__name__)
 
-_REFERENCE_NODES = 128**3
-
 
 class RayPriors(NamedTuple):
     """In the unit sphere's frame. A weight is zero where the photo has no such prior, or a faulty one."""
@@ -39,7 +37,9 @@ class PriorPool:
     def __init__(self, photos: GreyPhotos, model: Model) -> None:
         capture = photos.capture
         assert capture.priors is not None
-        checked = checked_priors(capture, _reference(photos) if model.settings.start == "sphere" else model.field.start)
+        checked = checked_priors(
+            capture, _reference(photos, model) if model.settings.start == "sphere" else model.field.start
+        )
         self.distances, self.weights, self.normals = (torch.from_numpy(part).to(model.device) for part in checked)
         to_cells = capture.priors.intrinsics @ np.linalg.inv(capture.cameras.intrinsics)
         self.to_cells = torch.tensor(to_cells[:, :2], dtype=torch.float32, device=model.device)
@@ -69,10 +69,10 @@ class PriorPool:
         return RayPriors(depth, self.weights[cells].amin(1), normalize(normals), normals.norm(dim=1))
 
 
-def _reference(photos: GreyPhotos) -> Volume:
+def _reference(photos: GreyPhotos, model: Model) -> Volume:
     """A sphere cannot give a prior its scale or tell a faulty one, so the usual start is found for that."""
     capture, device = photos.capture, photos.neighbours.device
     rig = Rig.of(capture.cameras).to(device)
     depth = estimate_depth(capture, photos, rig, False, torch.Generator(device).manual_seed(0))
     priors = prior_depth(capture, capture.cameras, depth)
-    return starting_surface(capture, rig.given(), depth, _REFERENCE_NODES, priors).surface
+    return starting_surface(capture, rig.given(), depth, model.settings.start_resolution**3, priors).surface

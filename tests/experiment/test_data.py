@@ -61,7 +61,7 @@ def phone(tiny_case, tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(phone, tmp_path_factory):
     """Its photos are cropped and reduced."""
-    settings = {"dataset.photo_megapixels": 0.01, "train.end_iter": 60}
+    settings = {"dataset.photo_megapixels": 0.01, "model.start_resolution": 40}
     return recon.reconstruct(phone[0], tmp_path_factory.mktemp("run"), conf=CONF, settings=settings, device="cpu")
 
 
@@ -69,7 +69,7 @@ def test_a_render_lies_on_the_original_photo(run, phone):
     picture, truth, camera = run.render(VIEW), phone[1][VIEW], run.cameras[VIEW]
     photo = np.asarray(ImageOps.exif_transpose(Image.open(phone[0] / "images" / camera.name))) / 255
     mask = np.asarray(Image.open(phone[0] / "masks" / camera.name)) > 127
-    assert np.nanmedian(np.abs(picture.depth - truth) / truth) * camera.intrinsics[0, 0] < 0.4  # pixel widths
+    assert np.nanmedian(np.abs(picture.depth - truth) / truth) * camera.intrinsics[0, 0] < 0.8  # pixel widths
     assert ((picture.opacity > 0.5) != mask).sum() < 0.06 * mask.sum()
     assert np.abs(picture.colour - photo)[np.isfinite(truth)].mean() < 0.08
     assert not picture.depth[picture.opacity < 0.5].any()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from recon.capture.priors import Priors
 from recon.config.confs import find_conf, read_conf
 from recon.config.settings import settings_from
 from recon.devices.choice import probes
@@ -14,6 +15,7 @@ from recon.model.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from recon.model.meshing import MeshSettings, mesh_of
 from recon.model.pictures import compare
 from recon.stereo.photos import prepare_photos
+from recon.stereo.prior_fit import traced
 from recon.training.begin import begin
 from recon.training.objective import Objective
 from recon.training.pixels import Batch
@@ -80,6 +82,18 @@ def test_shaping_stays_on_the_device_and_the_steps_after_it_never_wait(small_blo
     gpu.waits.clear()
     loss = trainer.advance(0.1)["Loss/loss"]
     assert model.frame.is_shaped and not gpu.waits and loss.isfinite()
+
+
+def test_priors_stay_on_the_device_and_their_losses_never_wait(saved, small_block, small, gpu):
+    cameras, start = small_block.cameras, load_checkpoint(saved).model.field.start
+    maps = [traced(start, cameras, view, mask > 127) for view, mask in enumerate(small_block.masks)]
+    priors = Priors(1, cameras.intrinsics, *map(np.stack, zip(*maps, strict=True)), np.zeros(len(cameras), int))
+    settings = replace(small.train, batch_size=16, patch_weight=0)
+    trainer = _resumed(saved, replace(small_block, priors=priors), settings, DEVICE)
+    trainer.advance(0)
+    gpu.waits.clear()
+    statistics = trainer.advance(0.1)
+    assert not gpu.waits and statistics["Loss/depth_loss"] > 0 and statistics["Loss/normal_loss"] > 0
 
 
 def test_a_baseline_stays_on_the_device(small_block, gpu):
