@@ -20,6 +20,7 @@ from recon.stereo.prior_fit import (
     ramp,
     scaled_and_shifted,
     smooth_error,
+    tolerance,
     traced,
 )
 
@@ -68,7 +69,7 @@ def _distances(depths: Map, reference: Map, cameras: Cameras, view: int) -> tupl
         weights = closeness((errors - error) * sheet.facing, gate * NEAR) * np.square(sheet.facing)
         error = smooth_error(errors, weights, cameras.footprint)
     gaps = np.abs(errors - error) * sheet.facing
-    trust = ramp(np.mean(gaps[known] < NEAR / 2), *_AGREEING)
+    trust = ramp(np.mean(gaps[known] < tolerance(cameras)), *_AGREEING)
     # The surface may have been made of this very map, which then fits it better than it fits the truth.
     scatter = max(1.5 * float(np.median(gaps[known])), cameras.footprint / 2)
     lengths = np.linalg.norm(steps, axis=2)

@@ -15,7 +15,16 @@ from recon.geometry.depth_maps import Map, Sheet, looked_up, overlapping_views, 
 from recon.geometry.rig import Rig
 from recon.stereo.cones import MOST_VIEWS, Cones
 from recon.stereo.depth import DepthMaps
-from recon.stereo.prior_fit import FEWEST_CELLS, NEAR, closeness, is_rough, scaled_and_shifted, smooth_error, traced
+from recon.stereo.prior_fit import (
+    FEWEST_CELLS,
+    NEAR,
+    closeness,
+    is_rough,
+    scaled_and_shifted,
+    smooth_error,
+    tolerance,
+    traced,
+)
 from recon.stereo.start import starting_surface
 
 log = logging.getLogger(__name__)
@@ -27,6 +36,7 @@ _STEP = 0.7  # of the way to the other maps, which move too
 _STEREO_WEIGHT = 20  # of a cell, against one of the other maps' mean
 _STEREO_COVER = 0.15  # the share of a map from which stereo can judge it; less may be a shiny object's reflections
 _LEAST_AGREEING, _MOST_OUTSIDE = 0.65, 0.1  # of a map's points
+_LEAST_SOUND = 2 / 3  # of the maps
 _ROUGH_NODES = 72**3  # of the surface that gives monocular maps their scales and shifts
 _BEYOND = 2.0  # radii behind the centre of the bounds
 
@@ -44,6 +54,8 @@ class _Maps:
 
     def __init__(self, capture: Capture, cameras: Cameras, depths: dict[int, Map], stereo: list[Map]) -> None:
         self.cameras, self.stereo, self.projections = cameras, stereo, cameras.projections.astype(np.float32)
+        self.tolerance = tolerance(cameras)
+        self.is_metric = capture.priors is not None and capture.priors.is_metric
         self.steps = {view: ray_steps(cameras, view) for view in depths}
         self.whole = {view: Sheet.of(own, self.steps[view]) for view, own in depths.items()}
         self.errors = {view: np.zeros_like(own) for view, own in depths.items()}
@@ -93,30 +105,43 @@ class _Maps:
                 moves = counts * np.nan_to_num(to_stereo)
                 counts[cells] += weights.sum(0)
                 moves[cells] += _STEP * np.nansum(weights * gaps.depths, 0)
-                error = smooth_error(moves / counts.clip(min=1e-9) + self.errors[view], counts, self.cameras.footprint)
+                errors = moves / counts.clip(min=1e-9) + self.errors[view]
+                stretch = 0 if self.is_metric else _stretch(self.whole[view].depths, errors, counts)
+                error = stretch + smooth_error(errors - stretch, counts, self.cameras.footprint)
                 sheet[..., 0] += error - self.errors[view]
                 self.errors[view] = error
 
-    def faulty(self, cones: Cones | None) -> list[int]:
-        """The maps that stereo, most of the other maps, or the outlines contradict."""
-        shares: dict[int, list[float]] = {view: [] for view in self.sheets}
+    def contradicted(self, view: int, cones: Cones | None) -> bool | None:
+        """Whether the outlines or stereo speak against a map. None if neither does, but stereo has too little to say."""
+        if cones is not None and _share_outside(cones, self.points(view)) > _MOST_OUTSIDE:
+            return True
+        gaps = ((self.stereo[view] - self.sheets[view][..., 0]) * self.whole[view].facing)[self.cells[view]]
+        if np.isfinite(gaps).mean() < _STEREO_COVER:
+            return None
+        return bool(np.mean(np.abs(gaps[np.isfinite(gaps)]) < self.tolerance) < _LEAST_AGREEING)
+
+    def outvoted(self, doubtful: list[int]) -> list[int]:
+        """Those that the other maps contradict. The worst goes first, since a pair cannot say which of it is wrong."""
+        shares: dict[int, dict[int, float]] = {view: {} for view in self.sheets}
         for view, others in self.neighbours().items():
             for other, ahead in zip(others, self.gaps(view, others).normal, strict=True):
-                # A point behind the other's surface is only hidden. Which of the two maps is wrong, a pair cannot say.
-                if (count := np.count_nonzero(ahead > -NEAR / 2)) >= FEWEST_CELLS:
-                    for each in (view, other):
-                        shares[each].append(np.count_nonzero(np.abs(ahead) < NEAR / 2) / count)
+                # A point behind the other's surface is only hidden.
+                if (count := np.count_nonzero(ahead > -self.tolerance)) >= FEWEST_CELLS:
+                    share = min(np.count_nonzero(np.abs(ahead) < self.tolerance) / count, shares[view].get(other, 1))
+                    shares[view][other] = shares[other][view] = share
+        dropped: list[int] = []
 
-        def is_faulty(view: int) -> bool:
-            gaps = ((self.stereo[view] - self.sheets[view][..., 0]) * self.whole[view].facing)[self.cells[view]]
-            if np.isfinite(gaps).mean() > _STEREO_COVER:
-                agreeing = np.mean(np.abs(gaps[np.isfinite(gaps)]) < NEAR / 2)
-            else:
-                agreeing = np.quantile(shares[view] or [1], 0.6)
-            outside = 0 if cones is None else _share_outside(cones, self.points(view))
-            return agreeing < _LEAST_AGREEING or outside > _MOST_OUTSIDE
+        def agreement(view: int) -> float:
+            return float(np.mean([share for other, share in shares[view].items() if other not in dropped] or [1]))
 
-        return [view for view in self.sheets if is_faulty(view)]
+        while (left := set(doubtful) - set(dropped)) and agreement(worst := min(left, key=agreement)) < _LEAST_AGREEING:
+            dropped.append(worst)
+        return dropped
+
+    def drop(self, views: list[int]) -> None:
+        if views:
+            self.sheets = {view: sheet for view, sheet in self.sheets.items() if view not in views}
+            self.align()
 
     def planes(self, view: int, capture: Capture, stride: int) -> Float[np.ndarray, "rows columns 3"]:
         """With stereo's depths where it has any. Off the object, a far wall says that the bounds are empty."""
@@ -134,10 +159,19 @@ class _Maps:
         return planes
 
 
+def _stretch(depths: Map, errors: Map, weights: Map) -> Map:
+    """The part of a monocular map's errors that comes from its scale."""
+    weights = weights * np.isfinite(depths)
+    relief = np.nan_to_num(depths - np.nansum(weights * depths) / (weights.sum() + 1e-9))
+    return relief * (np.sum(weights * relief * errors) / (np.sum(weights * relief**2) + 1))
+
+
 def _share_outside(cones: Cones, points: Float[np.ndarray, "n 3"]) -> float:
     some = points[:: 1 + len(points) // 500]
     outside = np.stack([cones.outside(view, some) for view in range(len(cones.masks))])
-    return float(np.mean((outside * cones.cameras.footprint > NEAR / 2).sum(0) > len(outside) // 8))
+    return float(
+        np.mean((outside * cones.cameras.footprint > NEAR + cones.cameras.footprint).sum(0) > len(outside) // 8)
+    )
 
 
 def _on_cells(stereo: DepthMaps, view: int, shape: tuple[int, ...], stride: int) -> Map:
@@ -172,9 +206,12 @@ def prior_depth(capture: Capture, cameras: Cameras, stereo: DepthMaps) -> DepthM
     cones = None if capture.masks is None else Cones(cameras.select(views), capture.masks[views])
     maps = _Maps(capture, grid, depths, known)
     maps.align()
-    if faulty := maps.faulty(cones):
-        maps.sheets = {view: sheet for view, sheet in maps.sheets.items() if view not in faulty}
-        maps.align()
+    verdicts = {view: maps.contradicted(view, cones) for view in maps.sheets}
+    maps.drop([view for view, verdict in verdicts.items() if verdict])
+    doubtful = [view for view, verdict in verdicts.items() if verdict is None]
+    outvoted = maps.outvoted(doubtful)
+    # Where many maps are wrong, the rest may have passed by chance.
+    maps.drop(doubtful if len(maps.sheets) - len(outvoted) < _LEAST_SOUND * len(verdicts) else outvoted)
     if dropped := [capture.names[view] for view in given if view not in maps.sheets]:
         log.warning("The depth maps of %s do not fit the photos, and are left out of the start.", some_of(dropped))
     if not maps.sheets:

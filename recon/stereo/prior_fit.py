@@ -10,10 +10,15 @@ from recon.geometry.depth_maps import Map, Sheet, VectorMap, local_mean, ray_ste
 from recon.geometry.vectors import unit
 
 FEWEST_CELLS = 30  # that a fit or a check needs
-NEAR = 0.03  # the gap between two surfaces that are taken for the same
+NEAR = 0.03  # the gap up to which a map is drawn to a surface
 _LEAST_SMOOTH = 0.15  # of a map's cells
 _TRIALS, _MOST_VOTERS = 200, 1000
 _ERROR_WIDTH = 0.1  # the sigma of the Gaussian under which a map's error is taken to be smooth
+
+
+def tolerance(cells: Cameras) -> float:
+    """The gap within which a corrected map agrees with a surface."""
+    return max(NEAR / 2, cells.footprint)
 
 
 def ramp(value: float, none: float, full: float) -> float:

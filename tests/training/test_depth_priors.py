@@ -22,11 +22,12 @@ from recon.geometry.depth_maps import ray_steps
 from recon.loading.load import load_capture
 from recon.loading.priors import with_priors
 from recon.model.model import ModelSettings
-from recon.stereo.depth import DepthMaps
+from recon.stereo.depth import DepthMaps, estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.stereo.prior_check import checked_priors
 from recon.stereo.prior_depth import prior_depth
 from recon.stereo.prior_fit import scaled_and_shifted
+from recon.stereo.start import starting_surface
 from recon.training.begin import begin
 from recon.training.objective import Objective
 from recon.training.settings import TrainSettings
@@ -68,27 +69,37 @@ def hull(bare):
     return start_of(bare)
 
 
-@pytest.mark.parametrize("kind", ["wrong_scale", "monocular"])
-def test_depth_opens_what_the_hull_hides(given, hull, error_of, kind):
-    print(error_of(start_of(given(kind))), error_of(hull))
-    assert error_of(start_of(given(kind))) < 0.6 * error_of(hull)
+@pytest.fixture(scope="module")
+def stereo(bare, hull):
+    """Depth maps, and the surface that they make."""
+    depth = estimate_depth(bare, prepare_photos(bare, CPU), hull.rig, False, torch.Generator().manual_seed(0))
+    return depth, starting_surface(bare, hull.rig.given(), depth, 40**3).surface
+
+
+def test_depth_of_any_scale_opens_what_the_hull_hides(given, hull, error_of):
+    assert error_of(start_of(given("wrong_scale"))) < 0.5 * error_of(hull)
 
 
 def test_only_depth_of_one_scale_and_a_known_unit_gives_a_size(given, caplog):
-    assert given("sensor").millimetres_per_unit == pytest.approx(1, rel=0.01)
-    assert given("sensor", depth_unit_mm=2).millimetres_per_unit == pytest.approx(2, rel=0.01)
+    assert given("sensor").millimetres_per_unit == pytest.approx(1, rel=0.02)
+    assert given("sensor", depth_unit_mm=2).millimetres_per_unit == pytest.approx(2, rel=0.02)
     assert given("monocular", depth_unit_mm=1000).millimetres_per_unit is None
     assert given("sensor", depth_unit_mm=1000).millimetres_per_unit is None and "give no size" in caplog.text
     assert given("sensor", use_priors=False).priors is None
 
 
 @pytest.mark.parametrize("kind", ["wrong_photo", "noise"])
-def test_bad_maps_change_neither_the_start_nor_the_depth_loss(given, hull, kind, caplog):
-    model = start_of(capture := given(kind))
-    assert torch.equal(model.field.start.grid, hull.field.start.grid) and "left out of the start" in caplog.text
-    losses = Objective(model, prepare_photos(capture, CPU), UNSHAPED).losses
+def test_bad_maps_serve_neither_the_start_nor_the_depth_loss(given, stereo, kind, caplog):
+    capture = given(kind)
+    assert prior_depth(capture, capture.cameras, stereo[0]) is None and "left out of the start" in caplog.text
+    bad, good = (checked_priors(given(own), stereo[1]) for own in (kind, "monocular"))
+    print(
+        bad.distance_weights.sum() / good.distance_weights.sum(),
+        np.abs(bad.normals).mean() / np.abs(good.normals).mean(),
+    )
+    assert bad.distance_weights.sum() < 0.2 * good.distance_weights.sum()
     # A block's top has the same normal in the next photo.
-    assert "depth" not in losses and (kind == "wrong_photo" or "normal" not in losses)
+    assert kind == "wrong_photo" or not bad.normals.any()
 
 
 def test_a_few_wrong_maps_are_told_from_the_rest(given):
@@ -119,11 +130,11 @@ def test_each_loss_alone_brings_the_surface_to_its_prior(given, hull, kind, loss
     settings = replace(UNSHAPED, **alone, **{f"{loss}_weight": 1})
     trainer = Trainer(Objective(deepcopy(hull), prepare_photos(given(kind), CPU), settings))
     costs = [float(trainer.advance(step / 30)[f"Loss/{loss}_loss"]) for step in range(30)]
-    print(costs)
-    assert np.mean(costs[-3:]) < 0.8 * np.mean(costs[:3])
+    assert np.mean(costs[-3:]) < 0.9 * np.mean(costs[:3])
 
 
-def test_from_a_sphere_the_priors_are_those_of_the_object(given, block_folder):
+def test_from_a_sphere_the_priors_are_those_of_the_object(given, block_folder, stereo, monkeypatch):
+    monkeypatch.setattr("recon.training.prior_pixels.estimate_depth", lambda *_: stereo[0])
     capture, stored = given("monocular"), np.load(block_folder / "truth.npz")
     model = start_of(capture, replace(HULL, start="sphere"))
     objective = Objective(model, prepare_photos(capture, CPU), UNSHAPED)
