@@ -11,12 +11,14 @@ from recon.errors import InputError, ReconstructionError
 if TYPE_CHECKING:
     from recon.api import (
         Batch,
+        Camera,
         Capture,
         Event,
         ExportReport,
         Guide,
         Measured,
         Meshed,
+        Picture,
         Rays,
         Rendering,
         Run,
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch",
+    "Camera",
     "Capture",
     "Event",
     "ExportReport",
@@ -39,6 +42,7 @@ __all__ = [
     "InputError",
     "Measured",
     "Meshed",
+    "Picture",
     "Rays",
     "ReconstructionError",
     "Rendering",

@@ -20,6 +20,7 @@ from recon.finding.preview import tiles_of, write_preview
 from recon.finding.saved import SavedMasks
 from recon.loading.assemble import assemble
 from recon.loading.choose import read_calibration
+from recon.loading.priors import with_priors
 from recon.placing.picture import write_picture
 from recon.placing.placement import Placement, place, surroundings
 from recon.placing.survey import CHECKING, SEARCHING, Cloud, Survey, sparse_points, take_survey
@@ -64,6 +65,7 @@ def load_capture(
         if preview and with_photos:
             write_preview(preview, tiles_of(capture))
             log.info("%s in the run's folder shows the object's bounds and outline.", PREVIEW_NAME)
+        capture = with_priors(capture, folder, calibration.priors, settings)
         return replace(capture, masks_found=bool(findings.outlines))
 
 
