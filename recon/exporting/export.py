@@ -24,6 +24,7 @@ from recon.printing.printability import Printability, assess
 from recon.printing.settings import ExportSettings
 from recon.printing.sizing import Sizing
 from recon.printing.solid import Solid, build_solid
+from recon.printing.upright_box import UprightBox
 
 PRINT_SUFFIXES, SCREEN_SUFFIXES = (".stl", ".3mf"), (".glb", ".obj")
 # A print that is over the slicers' limit goes well under it, because that takes less time.
@@ -115,7 +116,7 @@ def _report(
     to_file: Float[np.ndarray, "4 4"],
     printing: Printability | None,
 ) -> ExportReport:
-    size, world_to_file = np.ptp(bounds(placed), axis=0).tolist(), (to_file @ solid.placement.from_world).tolist()
+    size, world_to_file = UprightBox.around(placed).size, (to_file @ solid.placement.from_world).tolist()
     loose = round(solid.loose_share, 3)
     return ExportReport(
         str(output), sizing.description, size, len(faces), solid.seen_share, world_to_file, printing, loose

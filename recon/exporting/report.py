@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from recon.printing.printability import OVERHANG_DEGREES, Printability
+from recon.printing.upright_box import size_text
 
 # Less of the surface than this is the tips of ridges and claws, which every scan has.
 _NOTABLE_SHARE = 0.002
@@ -14,7 +15,7 @@ _NOTABLE_SHARE = 0.002
 class ExportReport:
     file: str
     sizing: str
-    size_mm: list[float]  # width, depth, height
+    size_mm: list[float]  # the length, width and height of the smallest upright box
     faces: int
     seen_share: float  # of the outer surface
     world_to_file: list[list[float]]  # takes mesh.ply's coordinates to the file's
@@ -35,7 +36,7 @@ class ExportReport:
 
     def to_text(self) -> str:
         rows = {
-            "Size": " x ".join(f"{side:.1f}" for side in self.size_mm) + f" mm ({self.sizing})",
+            "Size": f"{size_text(self.size_mm)} ({self.sizing})",
             "Faces": f"{self.faces:,}",
             "Seen": f"{self.seen_share:.0%} of the outer surface",
             **({} if self.printing is None else _printing_rows(self.printing)),
