@@ -30,9 +30,12 @@ _REFERENCES = ("evaluate.reference", "evaluate.dtu_dir")
 _PATHS = (_FOLDER, "dataset.data_dir", "dataset.render_cameras_name", "dataset.segmenter_folder", *_REFERENCES)
 # Either side of each excludes the other, so the one that is given later wins.
 _RIVALS = (
-    ({"export.height_mm"}, {"export.scale"}),
+    ({"export.height_mm"}, {"export.length_mm"}),
+    ({"export.height_mm", "export.length_mm"}, {"export.scale", "export.measure"}),
     ({"evaluate.dtu_dir"}, {"evaluate.reference", "evaluate.align", "evaluate.seen_only", "evaluate.unit_mm"}),
 )
+# Each value only qualifies its key, and goes when that is given anew.
+_COMPANIONS = {"export.crop": "export.crop_turn", "export.up": "export.front"}
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,7 @@ def overlaid(entries: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, 
     """Both, less those of the first that the later ones exclude."""
     given = {key for key, value in later.items() if value}
     excluded = {key for pair in _RIVALS for one, other in (pair, pair[::-1]) if one & given for key in other}
+    excluded |= {companion for key, companion in _COMPANIONS.items() if key in later}
     return {key: value for key, value in entries.items() if key not in excluded} | dict(later)
 
 

@@ -1,10 +1,12 @@
 """What an export tells its user, in the terminal and as JSON."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from recon.printing.printability import OVERHANG_DEGREES, Printability
+from recon.printing.solid import NOTABLY_LOOSE
 from recon.printing.upright_box import size_text
 
 # Less of the surface than this is the tips of ridges and claws, which every scan has.
@@ -21,12 +23,23 @@ class ExportReport:
     world_to_file: list[list[float]]  # takes mesh.ply's coordinates to the file's
     printing: Printability | None  # None in a file for screens
     loose_share: float = 0.0  # of the volume, in pieces that were left out
+    edits: dict[str, Any] = field(default_factory=dict)  # the settings that changed the shape or turned it
+
+    @property
+    def loose_note(self) -> str:
+        return (
+            f"Loose pieces with {self.loose_share:.1%} of the volume were left out; --mode view shows them, and a "
+            "pedestal may join them."
+        )
 
     @property
     def warnings(self) -> list[str]:
         notes = [] if self.printing is None else _printing_warnings(self.printing)
         if self.seen_share < 0.5:
             notes.append("Over half of the surface was not seen, and is plain filling.")
+        # What an edit has cut loose matters however small it is.
+        if self.loose_share > (0 if self.edits else NOTABLY_LOOSE):
+            notes.append(self.loose_note)
         return notes
 
     def to_json(self) -> str:
@@ -34,14 +47,18 @@ class ExportReport:
         printing = facts.pop("printing") or {}
         return json.dumps({**facts, "file": Path(self.file).name, **printing, "warnings": self.warnings}, indent=2)
 
-    def to_text(self) -> str:
-        rows = {
+    @property
+    def rows(self) -> dict[str, str]:
+        return {
             "Size": f"{size_text(self.size_mm)} ({self.sizing})",
             "Faces": f"{self.faces:,}",
             "Seen": f"{self.seen_share:.0%} of the outer surface",
+            **({"Edits": ", ".join(self.edits)} if self.edits else {}),
             **({} if self.printing is None else _printing_rows(self.printing)),
         }
-        lines = [f"  {name:<11}{value}" for name, value in rows.items()]
+
+    def to_text(self) -> str:
+        lines = [f"  {name:<11}{value}" for name, value in self.rows.items()]
         return "\n".join([self.file, *lines, *(f"  Warning: {note}" for note in self.warnings)])
 
 

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from recon.geometry.vectors import Points
 from recon.mesh.march import Faces
 from recon.mesh.ply import vertex_colours
+from recon.mesh.triangles import Shell
 
 _FACES_AT_ONCE = 1 << 16
 
@@ -18,7 +19,7 @@ def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.T
     vertices, faces = np.asarray(mesh.vertices), np.asarray(mesh.faces)
     if not len(faces):
         return mesh
-    labels, volumes = _pieces(vertices, faces)
+    labels, volumes = measure_pieces(Shell(vertices, faces))
     keep = (volumes > 0) & (volumes >= min_share * volumes.max())
     # Only a void can hold a piece, and only a smaller one.
     for void in np.flatnonzero(-volumes > volumes[keep].min(initial=np.inf)):
@@ -30,9 +31,8 @@ def remove_floaters(mesh: trimesh.Trimesh, min_share: float = 0.02) -> trimesh.T
 
 def largest_piece(vertices: Points, faces: Faces) -> tuple[Points, Faces, Float[np.ndarray, " pieces"]]:
     """That piece of a closed mesh, and the signed volumes of all its pieces."""
-    labels, volumes = _pieces(vertices, faces)
-    keep = labels == volumes.argmax()
-    return vertices[keep], _faces_among(faces, keep), volumes
+    labels, volumes = measure_pieces(shell := Shell(vertices, faces))
+    return *shell.among(labels == volumes.argmax()), volumes
 
 
 def loose_share(volumes: Float[np.ndarray, " pieces"]) -> float:
@@ -40,7 +40,9 @@ def loose_share(volumes: Float[np.ndarray, " pieces"]) -> float:
     return float(1 - volumes.max() / volumes[volumes > 0].sum())
 
 
-def _pieces(vertices: Points, faces: Faces) -> tuple[Int[np.ndarray, " vertices"], Float[np.ndarray, " pieces"]]:
+def measure_pieces(shell: Shell) -> tuple[Int[np.ndarray, " vertices"], Float[np.ndarray, " pieces"]]:
+    """The piece that each vertex of a closed mesh is in, and each piece's signed volume."""
+    vertices, faces = shell
     count, labels = label_pieces(faces, len(vertices))
     return labels, np.bincount(labels[faces[:, 0]], cone_volumes(vertices, faces), count)
 
@@ -50,11 +52,6 @@ def label_pieces(faces: Faces, vertex_count: int) -> tuple[int, Int[np.ndarray, 
     corners = faces.astype(np.int32)
     links = (np.ones(2 * len(faces), bool), (corners[:, :2].ravel(), corners[:, 1:].ravel()))
     return connected_components(coo_array(links, shape=(vertex_count, vertex_count)), directed=False)
-
-
-def _faces_among(faces: Faces, keep: Bool[np.ndarray, " vertices"]) -> Faces:
-    """The faces of the pieces whose vertices are kept, renumbered."""
-    return (np.cumsum(keep) - 1)[faces[keep[faces[:, 0]]]]
 
 
 def cone_volumes(vertices: Points, faces: Faces) -> Float[np.ndarray, " faces"]:
@@ -69,6 +66,12 @@ def cone_volumes(vertices: Points, faces: Faces) -> Float[np.ndarray, " faces"]:
     return volumes
 
 
+def centre_of_mass(shell: Shell) -> Float[np.ndarray, " 3"]:
+    vertices, faces = shell
+    volumes = cone_volumes(vertices, faces)
+    return (vertices[0] + sum(volumes @ vertices.take(corner, axis=0) for corner in faces.T) / volumes.sum()) / 4
+
+
 def _winding_number(triangles: Float[np.ndarray, "faces 3 3"], point: Float[np.ndarray, " 3"]) -> float:
     """The solid angle of the triangles seen from the point, in whole spheres (Van Oosterom and Strackee)."""
     rays = triangles - point
@@ -80,8 +83,7 @@ def _winding_number(triangles: Float[np.ndarray, "faces 3 3"], point: Float[np.n
 def _with_vertices(mesh: trimesh.Trimesh, keep: Bool[np.ndarray, " vertices"]) -> trimesh.Trimesh:
     colours = vertex_colours(mesh)
     return trimesh.Trimesh(
-        np.asarray(mesh.vertices)[keep],
-        _faces_among(np.asarray(mesh.faces), keep),
+        *Shell(np.asarray(mesh.vertices), np.asarray(mesh.faces)).among(keep),
         vertex_colors=None if colours is None else colours[keep],
         process=False,
     )

@@ -1,9 +1,10 @@
 """Plain sums over a mesh's triangles, without trimesh's caches."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array, csr_array
 
 from recon.geometry.vectors import Points, unit
@@ -12,6 +13,24 @@ from recon.mesh.march import Faces
 _PAIRS_AT_ONCE = 1 << 19
 # Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
 _NUDGE = 1e-7 * np.sqrt([2, 3])
+
+
+class Shell(NamedTuple):
+    """A mesh's bare geometry."""
+
+    vertices: Points
+    faces: Faces
+
+    def among(self, keep: Bool[np.ndarray, " vertices"]) -> "Shell":
+        """The vertices that are kept, and the faces between them."""
+        a, b, c = keep[self.faces.T]
+        return Shell(self.vertices[keep], (np.cumsum(keep) - 1)[self.faces[a & b & c]])
+
+    def joined(self, other: "Shell") -> "Shell":
+        return Shell(np.r_[self.vertices, other.vertices], np.r_[self.faces, other.faces + len(self.vertices)])
+
+    def moved(self, motion: Float[np.ndarray, "4 4"]) -> "Shell":
+        return Shell(self.vertices @ motion[:3, :3].T + motion[:3, 3], self.faces)
 
 
 def bounds(points: Points) -> tuple[Float[np.ndarray, " 3"], Float[np.ndarray, " 3"]]:

@@ -11,6 +11,7 @@ from recon.capture.capture import Capture
 from recon.errors import InputError
 from recon.geometry.cameras import Cameras
 from recon.geometry.vectors import Points, unit
+from recon.mesh.clean import cone_volumes
 from recon.mesh.lattice import Lattice
 from recon.mesh.march import Faces
 from recon.mesh.scan import Scan
@@ -22,6 +23,7 @@ Vector = Float[np.ndarray, " 3"]
 _SURVEY_CELLS = (128, 256)  # for a coarse mesh and a fine one; gaps of under five cells are not seen through
 # In radii of the bounding sphere: how far a reconstructed table strays from its plane.
 _TABLE_ROUGHNESS = 0.015
+_EDITED_SIZES = (0.02, 8)  # outside these, a mesh is in other units
 _LEVEL_COSINE = 0.9
 _SAME_COSINE = np.cos(np.radians(2))  # within this, a cut along the table gives the better base
 
@@ -38,19 +40,36 @@ class Placement:
     upper: Vector
     sight: Sight
 
+    @property
+    def middle(self) -> Vector:
+        return (self.lower + self.upper) / 2
 
-def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
-    """Stands the object on its support, be that a table or a wall, unless it has none or dataset.up says otherwise."""
+    def moved(self, motion: Float[np.ndarray, "4 4"], vertices: Points) -> "Placement":
+        """For what is left of the object after editing, whose `vertices` are moved already."""
+        sight, up = replace(self.sight, cameras=self.sight.cameras.transformed(motion)), motion[:3, :3] @ self.up
+        lower, upper = bounds(vertices)
+        return Placement(motion @ self.from_world, vertices, self.cameras.transformed(motion), up, lower, upper, sight)
+
+
+def place(world_vertices: Points, faces: Faces, capture: Capture, is_edited: bool = False) -> Placement:
+    """Stands the object on its support, be that a table or a wall, unless it has none or dataset.up says otherwise.
+
+    Of a mesh that `is_edited`, unseen parts count too, and so does whatever was added under the table.
+    """
     if not len(faces) or not np.isfinite(world_vertices).all():
         raise InputError("The mesh is empty or has vertices that are not finite. Train again, or check mesh.ply.")
     from_world = np.linalg.inv(capture.to_world)
     vertices = transform_points(world_vertices, from_world)
     cells = int(np.clip(np.sqrt(len(faces)) / 2, *_SURVEY_CELLS))
+    if is_edited:
+        _check_frame(vertices)
     scan = Scan.of(vertices, faces, Lattice.over(*bounds(vertices), cells))
+    if is_edited and cone_volumes(vertices, faces).sum() < scan.lattice.spacing**3:
+        raise InputError("The mesh is flat, so closing it gives no inside. Give it some thickness.")
     if not len(scan.keys) or scan.open_share > 0.002:
-        raise InputError("The mesh is not closed, so it has no inside. Export a mesh.ply as training wrote it.")
+        raise InputError("The mesh is not closed, so it has no inside. Give it with --input, which closes it.")
     if scan.inside_after.mean() < 0.25:
-        raise InputError("The mesh's faces point inward. Export a mesh.ply as training wrote it.")
+        raise InputError("The mesh's faces point inward. Give it with --input, which turns them.")
     sight = Sight.of(scan, capture.cameras)
     seen = sight.sees_surface(scan.points, scan.normals)
     if seen.mean() < 0.01:
@@ -63,13 +82,16 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     turn = upright_axes(up if support is None else support[:3], capture.cameras.centres.mean(axis=0))
     points, normals, vertices = (array @ turn.T for array in (points, normals, vertices))
 
-    if support is None:
+    if is_edited and (support is None or vertices[:, 2].min() < -support[3] - _TABLE_ROUGHNESS):
+        floor = -np.inf
+    elif support is None:
         floor = float(np.quantile(points[:, 2], 0.0005))
     elif capture.masks is not None:
         floor = -support[3]
     else:
         floor = _table_top(points[:, 2], normals[:, 2], -support[3])
     floor = max(floor, vertices[:, 2].min())
+    points = np.r_[scan.points @ turn.T, vertices] if is_edited else points
     above = points[points[:, 2] > floor + scan.lattice.spacing]
     if len(above) < 10:
         raise InputError("Nothing of the mesh rises above the table. Check the run's mesh.ply.")
@@ -77,6 +99,16 @@ def place(world_vertices: Points, faces: Faces, capture: Capture) -> Placement:
     motion = block_diag(turn, 1)
     sight = replace(sight, cameras=sight.cameras.transformed(motion))
     return Placement(motion @ from_world, vertices, capture.cameras.transformed(motion), turn @ up, lower, upper, sight)
+
+
+def _check_frame(vertices: Points) -> None:
+    """In the unit sphere's frame."""
+    lower, upper = bounds(vertices)
+    if not _EDITED_SIZES[0] < (upper - lower).max() < _EDITED_SIZES[1] or (lower > 1).any() or (upper < -1).any():
+        raise InputError(
+            "The mesh is not in mesh.ply's frame: it lies outside the run's bounds, or has quite another size. "
+            "Edit mesh.ply, not an exported file, and save it with its own axes and scale."
+        )
 
 
 def _is_overruled(capture: Capture) -> bool:
