@@ -102,9 +102,21 @@ class Run:
         """The field's zero level set: closed, facing outward, with vertex colours. Nothing is written."""
         return mesh_of(self.model, self._with("mesh", settings).settings.mesh)
 
-    def export(self, output: str | Path, **settings: Any) -> ExportReport:
-        """Writes mesh.ply as .stl or .3mf for printing, or as .glb or .obj for screens."""
-        return export_run(self._with("export", settings), Path(output).expanduser())
+    def export(self, output: str | Path, *, input: str | Path | None = None, **settings: Any) -> ExportReport:
+        """Writes mesh.ply, or the edited mesh `input`, as .stl or .3mf for printing, or .glb or .obj for screens."""
+        edited = None if input is None else Path(input).expanduser()
+        return export_run(self._exporting(settings), Path(output).expanduser(), edited)
+
+    def view(self, port: int | None = None) -> None:
+        """Serves the page of `--mode view` until Ctrl-C."""
+        from recon.experiment.viewing import view_run
+
+        view_run(self._exporting({}), port)
+
+    def _exporting(self, values: Mapping[str, Any]) -> Experiment:
+        """With the page's edits as they are now."""
+        saved = {key.removeprefix("export."): value for key, value in self._experiment.folder.saved_edits().items()}
+        return replace(self, _experiment=self._with("export", saved))._with("export", values)
 
     def evaluate(self, **settings: Any) -> dict[str, Any]:
         """Scores mesh.ply against a reference."""

@@ -11,8 +11,8 @@ ROOT = Path(__file__).parents[1]
 # Each may import only from those before it.
 LAYERS = """
     errors files extensions geometry kernels encoding capture placing finding posing loading fields rendering mesh
-    printing texturing exporting metrics scenes stereo model training fitting monitor config devices experiment api
-    __init__ cli __main__
+    printing texturing exporting metrics scenes stereo model training fitting monitor viewer config devices experiment
+    api __init__ cli __main__
 """.split()  # noqa: SIM905
 
 
@@ -57,4 +57,4 @@ def test_the_help_waits_for_no_heavy_library():
 
 
 def test_the_main_job_needs_no_extra():
-    assert not imported_by("import recon.api, recon.cli.cases") & {"open3d", "xatlas", "tinycudann"}
+    assert not imported_by("import recon.api, recon.cli.cases") & {"open3d", "xatlas", "tinycudann", "viser"}

@@ -39,7 +39,11 @@ def run_cases(flags: Namespace, began: float, heard: list[str]) -> int:
         clock = Clock((deadline - began) / math.ceil((count - index) / team.size), began)
         experiment = Experiment(flags.case[index], settings, None, request.extensions, flags.tinycudann)
         job = Job(experiment, flags, device, clock, flags.is_continue, heard)
-        if count == 1:
+        if flags.view:
+            from recon.cli.watching import train_in_view
+
+            train_in_view(_recalled(job, request))
+        elif count == 1:
             mode_function(flags.mode)(_recalled(job, request))
         else:
             log.info("Case %d of %d: %s", index + 1, count, job.experiment.case)

@@ -20,7 +20,7 @@ _OBEYED = {
     "interpolate": _PICTURES,
     "export": ("export.", *_SIZE_AND_STANCE),
     "evaluate": ("evaluate.", "train.hold_out"),
-    "view": ("dataset.up",),
+    "view": ("export.", *_SIZE_AND_STANCE),
 }
 
 

@@ -62,9 +62,10 @@ _MODES_OF = {
     "--mcube_threshold": ("train", "validate_mesh"),
     "--image_idx": ("validate_image",),
     "--image_resolution": _RENDERING,
-    "--height_mm": ("train", "export"),
-    "--hollow_mm": ("train", "export"),
-    "--max_faces": ("train", "export"),
+    "--height_mm": ("train", "export", "view"),
+    "--hollow_mm": ("train", "export", "view"),
+    "--max_faces": ("train", "export", "view"),
+    "--port": ("train", "view"),
 }
 
 
@@ -125,7 +126,7 @@ def _parser() -> configargparse.ArgumentParser:
     add("--conf", is_config_file=True, default=DEFAULT_CONF, help="a HOCON file, or pet_peps, fast, quality, grid_peps")
     add("--mode", type=_mode, default="train", help=", ".join(MODES))
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a conf key; may be repeated")
-    add("--input", nargs="+", metavar="PATH", help="for fit, one or more of: an image, a folder of textures, a mesh")
+    add("--input", nargs="+", metavar="PATH", help="images, folders of textures or meshes to fit; a mesh to export")
     add("--base_exp_dir", metavar="FOLDER", help="where the run is kept (default: exp/CASE_NAME/CONF)")
     add("--version", action="version", version=f"recon {__version__}")
     add("--entries", type=json.loads, default={}, help=argparse.SUPPRESS)
@@ -148,6 +149,10 @@ def _parser() -> configargparse.ArgumentParser:
     add("--image_idx", type=_number(int, 0), default=0, metavar="I", help="the photo that validate_image renders")
     add("--image_resolution", type=_number(int, 1), metavar="N", help="render at 1/N of the photo's size")
 
+    add = parser.add_argument_group("the page in the browser").add_argument
+    add("--view", action="store_true", help="watch the training, correct its object or bounds, then edit the solid")
+    add("--port", type=_number(int, 0, 65000), metavar="N", help="(default: the first free one from 8080)")
+
     add = parser.add_argument_group("export").add_argument
     add("--output", type=Path, metavar="FILE", help=".stl or .3mf to print, .glb or .obj for screens")
     add("--height_mm", type=_real, metavar="H")
@@ -160,11 +165,19 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     """The flags, with the conf's values in `entries` and those that flags set in `overrides`, both by dotted key."""
     parser = _parser()
     flags = parser.parse_args(arguments)
-    if (flags.mode == "fit") != bool(flags.input):
-        parser.error("--mode fit and --input go together; photos to reconstruct are named with --case")
-    flags.case = flags.input or flags.case
+    if flags.mode == "export" and len(flags.input or ()) > 1:
+        parser.error("--mode export takes one mesh as --input")
+    if flags.mode != "export" and (flags.mode == "fit") != bool(flags.input):
+        parser.error(
+            "--mode fit and --input go together, or --input names a mesh to export; photos are named with --case"
+        )
+    flags.case = flags.input if flags.mode == "fit" else flags.case
     if not flags.case and flags.mode != "marker_sheet":
         parser.error("name the photos with --case, or try --case demo")
+    if flags.view and flags.mode != "train":
+        parser.error("--view is for training; --mode view shows a finished run")
+    if (flags.view or flags.mode == "view") and len(flags.case) > 1:
+        parser.error("the page shows one case at a time")
     if flags.mode == "export" and flags.output is None:
         parser.error("--mode export needs --output, such as model.stl, model.3mf, model.glb or model.obj")
     if flags.mode not in ("export", "marker_sheet") and flags.output is not None:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import trimesh
 
 from recon.capture.capture import Capture
 from recon.cli.flags import command_line
@@ -21,6 +20,7 @@ from recon.experiment.edits import replacing
 from recon.experiment.matching import as_trained
 from recon.model.checkpoint import Checkpoint
 from recon.model.pictures import compare
+from recon.monitor.events import Listener
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ class Job:
     clock: Clock
     resume: bool
     heard: Sequence[str]  # grows by the warnings of this case
+    listeners: Sequence[Listener] = ()
+    on_load: Callable[[Capture], object] | None = None  # is given the photos before they are trained on
 
 
 def _train(job: Job) -> Figures:
@@ -44,7 +46,8 @@ def _train(job: Job) -> Figures:
 
     folder, flags = job.experiment.folder, job.flags
     skipped = job.resume and not flags.ckpt_name and job.experiment.finished() is not None
-    summary = train(job.experiment, job.device, Start(job.resume, flags.ckpt_name), job.clock, job.heard)
+    start = Start(job.resume, flags.ckpt_name)
+    summary = train(job.experiment, job.device, start, job.clock, job.heard, job.listeners, job.on_load)
     seconds = summary["seconds"]["total"]
     place = ["--conf", flags.conf] * (flags.conf != DEFAULT_CONF)
     place += ["--base_exp_dir", str(folder.root)] * ("general.base_exp_dir" in flags.overrides)
@@ -107,7 +110,8 @@ def _interpolate(job: Job) -> Figures:
 def _export(job: Job) -> Figures:
     from recon.experiment.export import export_run
 
-    report = export_run(job.experiment, job.experiment.path(str(job.flags.output)))
+    edited = job.experiment.path(job.flags.input[0]) if job.flags.input else None
+    report = export_run(job.experiment, job.experiment.path(str(job.flags.output)), edited)
     print(report.to_text())
     return {"faces": report.faces, "file": report.file}
 
@@ -123,10 +127,9 @@ def _evaluate(job: Job) -> Figures:
 
 
 def _view(job: Job) -> Figures:
-    from recon.mesh.view import view
+    from recon.experiment.viewing import view_run
 
-    mesh = trimesh.load_mesh(job.experiment.folder.result(), process=False)
-    view(mesh, job.experiment.capture(), job.experiment.name)
+    view_run(job.experiment, job.flags.port)
     return {}
 
 

@@ -11,7 +11,7 @@ from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
 from recon.capture.remembered import FINDINGS_NAME
 from recon.capture.settings import FEWEST_PHOTOS
-from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, settings_from
+from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, overlaid, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.extensions import Extensions
@@ -37,7 +37,11 @@ class Experiment:
     tinycudann: bool = False  # whether training reads its tables that way
 
     def recalled(self, request: Request) -> "Experiment":
-        """With the settings that the folder's run was given, wherever `request` names no others."""
+        """With the settings that the folder's run was given, wherever `request` names no others.
+
+        Edits that were saved on the page give way only to overrides, since a conf is named just to find the run.
+        """
+        request = replace(request, conf=overlaid(request.conf, self.folder.saved_edits()))
         return replace(self, settings=request.settings(self.folder.recorded()))
 
     def changed_settings(self, sections: tuple[str, ...] = RESULT_SECTIONS) -> list[str]:

@@ -68,6 +68,10 @@ class Folder:
     def report(self) -> Path:
         return self.root / "report.html"
 
+    @property
+    def edits(self) -> Path:
+        return self.root / "edits.conf"
+
     def numbered_mesh(self, step: int, preview: bool = False, variant: str = "") -> Path:
         return self.root / ("previews" if preview else "meshes") / f"{step:08d}{variant}.ply"
 
@@ -91,6 +95,13 @@ class Folder:
         """The settings that the run was given, by dotted key, less any that this version no longer has."""
         return dict(_result_entries(self.conf, self.conf.read_bytes())) if self.conf.is_file() else {}
 
+    def saved_edits(self) -> dict[str, Any]:
+        """The `export` settings that the page has saved, by dotted key."""
+        entries = read_conf(self.edits) if self.edits.is_file() else {}
+        if others := [key for key in entries if not key.startswith("export.")]:
+            raise InputError(f"{self.edits} holds {others[0]}, but is only for keys of export. Take it out.")
+        return entries
+
     def recorded_fingerprint(self) -> str:
         return self.fingerprint.read_text(errors="replace").strip() if self.fingerprint.is_file() else ""
 
@@ -103,7 +114,7 @@ class Folder:
 
     def adopt(self) -> None:
         """Refuses a folder that is not a run's, if a run would replace or move anything in it."""
-        names = (*CACHE_NAMES, *_RESULT_FILES, *_RESULT_FOLDERS, "earlier")
+        names = (*CACHE_NAMES, *_RESULT_FILES, *_RESULT_FOLDERS, self.edits.name, "earlier")
         # A copy of a run may lack the hidden marker.
         adopt(self.root, () if self.conf.is_file() else names)
 
@@ -130,7 +141,7 @@ class Folder:
 
     def set_aside_run(self, more: Iterable[str] = ()) -> None:
         """Moves all that an earlier run left, and whatever has one of `more` names, to earlier/N."""
-        names = dict.fromkeys([*_RESULT_FILES, *more, *_RESULT_FOLDERS])
+        names = dict.fromkeys([*_RESULT_FILES, self.edits.name, *more, *_RESULT_FOLDERS])
         self.set_aside(self.root / name for name in names)
 
     @contextmanager

@@ -55,6 +55,7 @@ def train(
     clock: Clock,
     heard: Sequence[str],
     listeners: Sequence[Listener] = (),
+    on_load: Callable[[Capture], object] | None = None,
 ) -> dict[str, Any]:
     """Leaves the results in the experiment's folder, and returns the summary. `heard` is a `hearing()`."""
     experiment.check_places()
@@ -67,7 +68,7 @@ def train(
                 trained_views(experiment.capture(), folder.load().model)
             log.info("The run in %s is finished already. A higher --end_iter trains it further.", folder.root)
         else:
-            session = _open(experiment, device, start, clock)
+            session = _open(experiment, device, start, clock, on_load)
             with on_stop_signals(stop), resumable():
                 summary = _train_until_sound(session, stop, heard, listeners)
     if stop:
@@ -85,7 +86,13 @@ def _check_method(settings: Settings) -> None:
         raise InputError(f"{unused[0]} is for --mode fit --input PATH. To reconstruct, set keys of model.encoder.")
 
 
-def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clock) -> Session:
+def _open(
+    experiment: Experiment,
+    device: torch.device,
+    start: Start,
+    clock: Clock,
+    on_load: Callable[[Capture], object] | None,
+) -> Session:
     """Nothing of an earlier run is moved until this one is ready to train, or has loaded its photos differently."""
     folder = experiment.folder
     with clock.stage("load"):
@@ -102,6 +109,8 @@ def _open(experiment: Experiment, device: torch.device, start: Start, clock: Clo
             capture = _photos_to_train_on(experiment, resumed, cache)
             if cache != folder.root:
                 folder.take_cache(cache, set_aside)
+        if on_load is not None:
+            on_load(capture)
         fingerprint = experiment.fingerprint
     session = _session(experiment, capture, resumed, device, clock)
     set_aside()
