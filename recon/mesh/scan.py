@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 from recon.geometry.vectors import Points, unit
 from recon.mesh.lattice import Lattice, node_keys, split_keys
 from recon.mesh.march import Edges, Faces
-from recon.mesh.triangles import area_vectors, covered_grid_points
+from recon.mesh.triangles import NUDGE, area_vectors, covered_grid_points
 
 # In cells: crossings further outside the lattice are moved in to here, and no distance is reported beyond it.
 _REACH = 16
@@ -34,7 +34,7 @@ class Scan:
     def of(cls, vertices: Points, faces: Faces, lattice: Lattice) -> "Scan":
         coordinates = lattice.coordinates(vertices)
         # Most faces of a fine mesh lie between the lines; comparing the keys of their corners' cells finds them.
-        a, b, c = node_keys(np.clip(np.ceil(coordinates), 0, lattice.shape).astype(int))[faces.T]
+        a, b, c = node_keys(np.clip(np.ceil(coordinates + NUDGE.mean()), 0, lattice.shape).astype(int))[faces.T]
         spans = [differs > 0 for differs in split_keys((a ^ b) | (a ^ c))]
         found = []
         for axis, across in enumerate(_OTHER_AXES):

@@ -12,7 +12,7 @@ from recon.mesh.march import Faces
 
 _PAIRS_AT_ONCE = 1 << 19
 # Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
-_NUDGE = 1e-7 * np.sqrt([2, 3])
+NUDGE = 1e-7 * np.sqrt([2, 3])
 
 
 class Shell(NamedTuple):
@@ -74,7 +74,7 @@ def covered_grid_points(
     Two faces compute their common edge alike, so that a point near it falls into exactly one of them.
     """
     corners = faces.T
-    coordinates = np.ascontiguousarray(positions.T) + _NUDGE[:, None]
+    coordinates = np.ascontiguousarray(positions.T) + NUDGE[:, None]
     above = np.clip(np.ceil(coordinates), 0, shape[:, None]).astype(np.int32)[:, corners]
     lows = above.min(axis=1)
     widths, heights = above.max(axis=1) - lows

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy.spatial.transform import Rotation
 from trimesh import transform_points
-from trimesh.transformations import scale_and_translate
+from trimesh.transformations import translation_matrix
 
 from recon.errors import InputError
 from recon.geometry.vectors import Points, unit
@@ -135,6 +135,6 @@ def turning(settings: ExportSettings, placement: Placement) -> Matrix:
         if np.linalg.norm(right) < 1e-3:
             raise InputError(f"export.front is {list(settings.front)}, which is up or down. Give a level direction.")
         turn = np.stack([unit(right), np.cross(up, unit(right)), up])
-    motion = scale_and_translate(translate=placement.middle - turn @ placement.middle)
+    motion = translation_matrix(placement.middle - turn @ placement.middle)
     motion[:3, :3] = turn
     return motion

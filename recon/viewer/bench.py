@@ -40,7 +40,7 @@ class Bench(Page):
         motion[:3, 3] -= self.placement.middle
         return motion
 
-    def change(self, gesture: str | None = None, /, **values: Any) -> None:
+    def change(self, gesture: object = None, /, **values: Any) -> None:
         if (settings := replace(self.settings, **values)) != self.settings:
             turning(settings, self.placement)  # refuses a front that is no longer level
             self.history.change(settings, gesture)

@@ -25,7 +25,7 @@ class Crop(Tool):
 
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
-        placement = bench.placement
+        placement, self._drags = bench.placement, 0
         self._rotation = crop_rotation(bench.settings) if bench.settings.crop else _upright_rotation(bench)
         # Its columns are the box's axes in the placement's frame. The box's ends are measured along them.
         self._axes = placement.from_world[:3, :3] * bench.world_unit @ self._rotation.as_matrix()
@@ -59,6 +59,7 @@ class Crop(Tool):
         return handle
 
     def _dragged(self, end: int, axis: int, event: Any) -> None:
+        self._drags += event.phase == "start"
         self._ends[end, axis] = np.clip(event.target.position[axis], *self._limits[:, axis])
         self._crop(axis, held=None if event.phase == "end" else event.target)
 
@@ -73,7 +74,7 @@ class Crop(Tool):
         half = (self._ends[1] - self._ends[0]) / 2 * bench.world_unit
         turn = rounded(self._rotation.as_rotvec(degrees=True), 100)
         crop = bench.world_lengths([middle - half, middle + half])
-        bench.change(f"crop {axis}", crop=crop, crop_turn=turn if any(turn) else None)
+        bench.change((self, axis, self._drags), crop=crop, crop_turn=turn if any(turn) else None)
 
     def _draw(self, held: Any = None) -> None:
         """The control that the user holds is left to them."""

@@ -6,10 +6,9 @@ import numpy as np
 import viser
 
 from recon.mesh.triangles import Shell, bounds
-from recon.printing.swatches import PLAIN_COLOUR
 from recon.printing.upright_box import size_text
 from recon.viewer.bench import OBJECT, Bench
-from recon.viewer.drawing import RED, coloured_glb
+from recon.viewer.drawing import GREY, RED, coloured_glb
 from recon.viewer.maker import Made
 from recon.viewer.page import paragraph
 from recon.viewer.paints import PAINTS
@@ -58,7 +57,7 @@ class Display:
     def show_instead(self, mesh: Shell, reason: str) -> None:
         """Where no solid can be made."""
         self.made, nothing = None, mesh.among(np.zeros(len(mesh.vertices), bool))
-        self._draw(coloured_glb(mesh, np.full(mesh.vertices.shape, PLAIN_COLOUR)), mesh, nothing)
+        self._draw(coloured_glb(mesh, np.full(mesh.vertices.shape, GREY)), mesh, nothing)
         self._write(None, f"This is mesh.ply, as no solid can be made. {reason}")
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from recon.mesh.triangles import Shell
 
 Segments = Float[np.ndarray, "segments 2 3"]
 
-BLUE, ORANGE, RED = (30, 120, 230), (235, 130, 30), (225, 45, 45)
+BLUE, GREY, ORANGE, RED = (30, 120, 230), (125, 125, 125), (235, 130, 30), (225, 45, 45)
 
 _FRUSTUM_DEPTH = 0.15
 _FRUSTUM_LINES = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]])

@@ -1,11 +1,8 @@
 """Undo and redo."""
 
-import time
 from dataclasses import dataclass, field
 
 from recon.printing.settings import ExportSettings
-
-_GESTURE_SECONDS = 1.5
 
 
 @dataclass
@@ -13,16 +10,15 @@ class History:
     current: ExportSettings
     past: list[ExportSettings] = field(default_factory=list)
     future: list[ExportSettings] = field(default_factory=list)
-    _gesture: str | None = None
-    _changed: float = 0.0
+    _gesture: object = None
 
-    def change(self, settings: ExportSettings, gesture: str | None = None) -> None:
-        """Changes that follow each other closely in one gesture, such as a drag, are undone together."""
+    def change(self, settings: ExportSettings, gesture: object = None) -> None:
+        """Changes that follow each other in one gesture, such as a drag, are undone together."""
         if settings == self.current:
             return
-        if gesture is None or gesture != self._gesture or time.monotonic() - self._changed > _GESTURE_SECONDS:
+        if gesture is None or gesture != self._gesture:
             self.past.append(self.current)
-        self.current, self.future, self._gesture, self._changed = settings, [], gesture, time.monotonic()
+        self.current, self.future, self._gesture = settings, [], gesture
 
     def undo(self) -> None:
         self._step(self.past, self.future)

@@ -9,7 +9,8 @@ from jaxtyping import Bool
 from recon.exporting.layout import Layout
 from recon.mesh.triangles import vertex_normals
 from recon.printing.printability import OVERHANG_DEGREES, on_thin_walls, overhangs
-from recon.printing.swatches import PLAIN_COLOUR, Colours
+from recon.printing.swatches import Colours
+from recon.viewer.drawing import GREY
 
 
 class Paint(NamedTuple):
@@ -18,7 +19,7 @@ class Paint(NamedTuple):
 
 
 def _marked(is_marked: Bool[np.ndarray, " vertices"], colour: tuple[int, int, int]) -> Colours:
-    return np.where(is_marked[:, None], colour, PLAIN_COLOUR).astype(np.uint8)
+    return np.where(is_marked[:, None], colour, GREY).astype(np.uint8)
 
 
 def _photos(layout: Layout) -> Colours:
@@ -26,7 +27,7 @@ def _photos(layout: Layout) -> Colours:
 
 
 def _plain(layout: Layout) -> Colours:
-    return np.full(layout.shell.vertices.shape, PLAIN_COLOUR, np.uint8)
+    return np.full(layout.shell.vertices.shape, GREY, np.uint8)
 
 
 def _thin_walls(layout: Layout) -> Colours:

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from typing import Any
 
 import viser
+from viser._messages import RunJavascriptMessage
 from websockets.asyncio import server as websocket_server
 from websockets.http11 import Request, Response
 
@@ -22,9 +23,21 @@ FIRST_PORT = 8080
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1)(:[0-9]{1,5})?")
 # viser's page runs any script that its server sends, and its address can name another server. This forbids that.
 _POLICY = "default-src 'self' ws://{host} data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'none'"
+# A browser captures every touch, which viser takes for the drag of a handle, and so it would report no tap. A second
+# finger makes a pinch, and a blur is what cancels viser's click.
+_TAPS = """
+document.addEventListener("pointerdown", event => {
+    if (event.pointerType !== "touch" || event.target.tagName !== "CANVAS") return;
+    if (event.isPrimary) event.target.releasePointerCapture(event.pointerId);
+    else window.dispatchEvent(new Event("blur"));
+}, true);
+"""
 
 
-class _Unshared(viser.ViserServer):
+class _Server(viser.ViserServer):
+    def run_script(self, source: str) -> None:
+        self._websock_server.queue_message(RunJavascriptMessage(source))
+
     def request_share_url(self, verbose: bool = True) -> None:
         """viser would open a tunnel to a public address."""
 
@@ -34,12 +47,15 @@ def serving(title: str, port: int | None = None) -> Iterator[viser.ViserServer]:
     """An empty page, on the first free port from `port`."""
     # viser prints a banner when it starts and when it stops.
     with _guarding() as guarded, redirect_stdout(io.StringIO()):
-        server = _Unshared("127.0.0.1", FIRST_PORT if port is None else port, printable(title), verbose=False)
+        server = _Server("127.0.0.1", FIRST_PORT if port is None else port, printable(title), verbose=False)
     try:
         if not guarded:
             raise RuntimeError(f"viser {viser.__version__} cannot be kept from other sites. Install viser 1.1.")
-        server.gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
+        server.gui.configure_theme(show_logo=False, show_share_button=False)
+        server.gui.main_panel.dock_right()
+        server.gui.main_panel.set_width(340)
         server.scene.configure_default_lights(cast_shadow=False)
+        server.run_script(_TAPS)
         _announce(f"http://127.0.0.1:{server.get_port()}")
         yield server
     finally:

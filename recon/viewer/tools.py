@@ -98,7 +98,7 @@ class Smooth(Tool):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
         slider = bench.gui.add_slider("Smoothing, %", 0.0, MOST_SMOOTHING, 0.5, bench.settings.smoothing)
-        bench.watch(slider, lambda percent: bench.change("smooth", smoothing=float(percent)))
+        bench.watch(slider, lambda percent: bench.change(self, smoothing=float(percent)))
 
 
 class LayFlat(Tool):
@@ -120,7 +120,12 @@ class Turn(Tool):
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
         self._arcs = bench.scene.add_transform_controls(
-            f"{UPRIGHT_TOOL}/arcs", bench.size, disable_axes=True, disable_sliders=True, depth_test=False, line_width=5
+            f"{UPRIGHT_TOOL}/arcs",
+            0.6 * bench.size,
+            disable_axes=True,
+            disable_sliders=True,
+            depth_test=False,
+            line_width=5,
         )
         self._arcs.on_update(bench.handler(self._dragged))
         quarters = Rotation.from_rotvec(90 * np.eye(3), degrees=True).as_matrix()
