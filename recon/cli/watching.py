@@ -35,7 +35,8 @@ class _Watched:
         self._server, self._job, self._watch = server, job, Watch(server, self._retrain)
         self._before: Job | None = None  # to go back to, until the photos have been loaded with the page's settings
         self._asked: dict[str, Any] = {}
-        self._has_ended, self._failure = False, None
+        self._has_ended = False
+        self._failure: ReconstructionError | None = None
 
     def run(self) -> None:
         while True:
@@ -53,12 +54,14 @@ class _Watched:
     def _retrain(self, changes: dict[str, Any]) -> None:
         """Stops the main thread as SIGTERM would, which loses nothing at any stage."""
         self._asked = changes
-        _thread.interrupt_main(signal.SIGTERM)
+        if not self._has_ended:
+            _thread.interrupt_main(signal.SIGTERM)
 
     def _take_up(self, changes: dict[str, Any]) -> None:
         log.info("Training again, with %s", " ".join(_flag(key, value) for key, value in changes.items()))
         job, settings = self._job, self._job.experiment.settings
-        experiment = replace(job.experiment, settings=replace(settings, dataset=replace(settings.dataset, **changes)))
+        settings = replace(settings, dataset=replace(settings.dataset, **changes), export=settings.export.unedited())
+        experiment = replace(job.experiment, settings=settings)
         job = replace(job, flags=Namespace(**vars(job.flags) | {"ckpt_name": None}), clock=Clock(job.clock.budget))
         self._before, self._job = replace(job, resume=True), replace(job, experiment=experiment, resume=False)
         self._asked = {}

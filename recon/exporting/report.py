@@ -34,7 +34,7 @@ class ExportReport:
 
     @property
     def warnings(self) -> list[str]:
-        notes = [] if self.printing is None else _printing_warnings(self.printing)
+        notes = [] if self.printing is None else printing_warnings(self.printing)
         if self.seen_share < 0.5:
             notes.append("Over half of the surface was not seen, and is plain filling.")
         # What an edit has cut loose matters however small it is.
@@ -54,7 +54,7 @@ class ExportReport:
             "Faces": f"{self.faces:,}",
             "Seen": f"{self.seen_share:.0%} of the outer surface",
             **({"Edits": ", ".join(self.edits)} if self.edits else {}),
-            **({} if self.printing is None else _printing_rows(self.printing)),
+            **({} if self.printing is None else printing_rows(self.printing)),
         }
 
     def to_text(self) -> str:
@@ -62,7 +62,7 @@ class ExportReport:
         return "\n".join([self.file, *lines, *(f"  Warning: {note}" for note in self.warnings)])
 
 
-def _printing_rows(facts: Printability) -> dict[str, str]:
+def printing_rows(facts: Printability) -> dict[str, str]:
     body = "solid" if facts.hollow_mm is None else f"{facts.hollow_mm:g} mm walls, {len(facts.drains_mm)} drain holes"
     stance = f"yes, tilted by up to {facts.tipping_degrees:.0f}°" if facts.stands else "no"
     base = f"a base of {facts.base_cm2:.1f} cm²"
@@ -77,7 +77,7 @@ def _printing_rows(facts: Printability) -> dict[str, str]:
     }
 
 
-def _printing_warnings(facts: Printability) -> list[str]:
+def printing_warnings(facts: Printability) -> list[str]:
     notes = []
     if facts.thin_share > _NOTABLE_SHARE:
         remedy = "print larger" if facts.thickened else "print larger, or set export.thicken=true"

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recon.exporting.report import ExportReport
 from recon.files import write_bytes
-from recon.mesh.view import frustums
+from recon.mesh.frustums import frustums
 from recon.model.pictures import Comparison
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves

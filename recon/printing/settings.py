@@ -122,6 +122,9 @@ class ExportSettings:
         """The settings that change the shape or turn it, where they are set."""
         return {name: value for name in EDITS if (value := getattr(self, name))}
 
+    def unedited(self) -> "ExportSettings":
+        return replace(self, **{name: getattr(ExportSettings, name) for name in EDITS})
+
     def quick(self) -> "ExportSettings":
         """These settings on a coarser grid, for the print that every training run leaves."""
         return replace(self, grid_faces=min(self.grid_faces, _QUICK_FACES))

@@ -1,4 +1,4 @@
-"""Meshes, lines and cameras in the scene."""
+"""Meshes and lines in the scene."""
 
 import numpy as np
 import trimesh
@@ -6,15 +6,12 @@ import viser
 from jaxtyping import Float, UInt8
 from trimesh.exchange.gltf import export_glb
 
-from recon.geometry.cameras import Cameras
 from recon.mesh.triangles import Shell
 
 Segments = Float[np.ndarray, "segments 2 3"]
 
 BLUE, GREY, ORANGE, RED = (30, 120, 230), (125, 125, 125), (235, 130, 30), (225, 45, 45)
 
-_FRUSTUM_DEPTH = 0.15
-_FRUSTUM_LINES = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]])
 # glTF's vertex colours are linear, and the page lights them.
 _LINEAR = np.rint(255 * (np.arange(256) / 255) ** 2.2).astype(np.uint8)
 
@@ -34,14 +31,6 @@ def add_lines(
     scene: viser.SceneApi, name: str, segments: Segments, colour: tuple[int, int, int]
 ) -> viser.LineSegmentsHandle:
     return scene.add_line_segments(name, segments, colour, thickness=2, thickness_units="screen")
-
-
-def frustums(cameras: Cameras) -> Segments:
-    """Eight lines a camera: from its centre to the corners of its picture, and round those."""
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * cameras.sizes[:, None] - 0.5
-    rays = np.pad(corners, ((0, 0), (0, 0), (0, 1)), constant_values=1) @ np.linalg.inv(cameras.intrinsics).mT
-    offsets = np.pad(_FRUSTUM_DEPTH * rays @ cameras.rotations, ((0, 0), (1, 0), (0, 0)))
-    return (cameras.centres[:, None] + offsets)[:, _FRUSTUM_LINES].reshape(-1, 2, 3)
 
 
 def box_edges(ends: Float[np.ndarray, "2 3"]) -> Segments:

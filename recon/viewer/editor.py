@@ -1,7 +1,6 @@
 """The page on which a finished run's solid is edited and exported."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -10,13 +9,14 @@ import viser
 
 from recon.exporting.export import PRINT_SUFFIXES, SCREEN_SUFFIXES
 from recon.exporting.report import ExportReport
+from recon.mesh.frustums import frustums
 from recon.mesh.triangles import Shell
-from recon.printing.settings import EDITS, ExportSettings
+from recon.printing.settings import ExportSettings
 from recon.printing.workpiece import Workpiece
 from recon.viewer.bench import OBJECT, Bench
 from recon.viewer.cropping import Crop
 from recon.viewer.display import Display
-from recon.viewer.drawing import ORANGE, add_lines, frustums
+from recon.viewer.drawing import ORANGE, add_lines
 from recon.viewer.maker import Maker, explained
 from recon.viewer.page import Ray, paragraph, printable, wxyz
 from recon.viewer.picking import Hit
@@ -60,7 +60,8 @@ class Editor(Bench):
             steps = {"Undo": self.history.undo, "Redo": self.history.redo, "Start over": self._start_over}
             self.add_buttons("Edits", {name: self._stepping(step) for name, step in steps.items()})
             self.display = Display(self, headline)
-            cameras = add_lines(self.scene, f"{OBJECT}/cameras", frustums(self.placement.cameras), ORANGE)
+            points, lines = frustums(self.placement.cameras)
+            cameras = add_lines(self.scene, f"{OBJECT}/cameras", points[lines], ORANGE)
             cameras.visible = False
             self.watch(gui.add_checkbox("Cameras", False), lambda on: setattr(cameras, "visible", on))
             self._suffix = gui.add_dropdown("Format", [*reversed(PRINT_SUFFIXES), *SCREEN_SUFFIXES])
@@ -108,7 +109,7 @@ class Editor(Bench):
         return take
 
     def _start_over(self) -> None:
-        self.history.change(replace(self.settings, **{name: getattr(ExportSettings, name) for name in EDITS}))
+        self.history.change(self.settings.unedited())
 
     def _changed(self) -> None:
         self._remake()
