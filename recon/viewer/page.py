@@ -2,7 +2,7 @@
 
 import html
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,8 @@ class Page:
         self.lock = threading.RLock()  # held by whatever changes the page
         self.root = self.scene.add_frame(name, show_axes=False)
         self.panel = self.gui.add_folder(None)
+        self._pose: tuple[Vector, Vector, Vector, Sequence[float]] | None = None
+        server.on_client_connect(self._aim)
         self._on_click = self.handler(self._clicked)
         self.scene.on_click()(self._on_click)
 
@@ -71,14 +73,21 @@ class Page:
         for client in self.server.get_clients().values():
             client.add_notification("Not done", printable(text), color="red", auto_close_seconds=12)
 
-    def look(self, position: Vector, at: Vector, up: Vector, fov: float = 0.7) -> None:
-        """Moves the camera of every browser, and of those that come later."""
+    def look(self, position: Vector, at: Vector, up: Vector, spans: Sequence[float] = (0.7, 0.7)) -> None:
+        """Moves every browser's camera. It takes in `spans`, a width and a height, at a distance of 1."""
+        self._pose = position, at, up, spans
         first = self.server.initial_camera
-        first.position, first.look_at, first.up, first.fov = position, at, up, fov
+        first.position, first.look_at, first.up = position, at, up
         for client in self.server.get_clients().values():
-            with client.atomic():
-                camera = client.camera
-                camera.up_direction, camera.position, camera.look_at, camera.fov = up, position, at, fov
+            self._aim(client)
+
+    def _aim(self, client: viser.ClientHandle) -> None:
+        if self._pose is None or not self.root.visible:
+            return
+        (position, at, up, (width, height)), camera = self._pose, client.camera
+        with client.atomic():
+            camera.up_direction, camera.position, camera.look_at = up, position, at
+            camera.fov = 2 * np.arctan(max(height, width / camera.aspect) / 2)
 
     def show(self, is_shown: bool) -> None:
         self.root.visible = self.panel.visible = is_shown
@@ -88,6 +97,7 @@ class Page:
 
     def close(self) -> None:
         with self.lock:
+            self._pose = None
             self.scene.remove_click_callback(self._on_click)
             self.root.remove()
             self.panel.remove()

@@ -129,8 +129,9 @@ class Watch(Page):
         self._photo.value, self._cameras.visible, index = name, name == _ALL, self._names.index(name) - 1
         self.scene.remove_by_name(f"{_SCENE}/photo")
         if name == _ALL:
-            self._backdrop, reach = None, np.linalg.norm(self.capture.cameras.centres, axis=1).mean()
-            self.look(reach * np.array([0.8, -2.6, 1.9]), np.zeros(3), np.array([0, 0, 1]))
+            self._backdrop, centres = None, self.capture.cameras.centres @ self._upright.T
+            middle, reach = centres.mean(axis=0) / 2, np.linalg.norm(centres, axis=1).mean()
+            self.look(middle + reach * np.array([0.8, -2.6, 1.3]), middle, np.array([0, 0, 1]))
             return
         self._backdrop = photo = Backdrop.of(self.capture, index, self._views[index])
         pose = {"wxyz": wxyz(photo.rotation.T), "position": photo.middle}
@@ -138,7 +139,7 @@ class Watch(Page):
         # It orbits about the point that is level with the bounds' centre.
         at = Ray(photo.eye, photo.rotation[2]).nearest(np.zeros(3))
         eye, at, up = np.array([photo.eye, at, -photo.rotation[1]]) @ self._upright.T
-        self.look(eye, at, up, 2 * np.arctan(0.55 * photo.sides[1] / photo.depth))
+        self.look(eye, at, up, (photo.sides / photo.depth).tolist())
 
     def click(self, ray: Ray) -> None:
         if self.capture is None or not self.is_ready:
@@ -159,7 +160,7 @@ class Watch(Page):
         add_lines(self.scene, f"{_SCENE}/sphere", self._radius.value * great_circles() + self._bounds.position, BLUE)
         changes = self._asked()
         self._changes.content = "".join(
-            paragraph(f"dataset.{key} = {value}") for key, value in changes.items() if value
+            paragraph(f"dataset.{key} = {np.array(value).tolist()}") for key, value in changes.items() if value
         )
         self._confirm.visible = self._discard.visible = bool(changes)
 

@@ -108,11 +108,21 @@ def test_evaluate_scores_the_mesh_and_the_photos_held_out(tiny, tmp_path):
     assert scores["held_out"]["photos"] == ["000.png", "006.png"] and Folder(root).finished()["views"] == 10
 
 
-def test_view_shows_the_result_with_its_cameras(tiny, trained, monkeypatch):
-    shown = []
-    monkeypatch.setattr("recon.mesh.view.view", lambda mesh, capture, _: shown.append((len(mesh.faces), len(capture))))
-    assert tiny(trained, "--mode", "view").status == 0
-    assert shown == [(Folder(trained).finished()["faces"], 12)]
+def test_saved_edits_shape_every_export_until_a_flag_or_a_new_run_says_otherwise(tiny, run_folder, tmp_path):
+    def exported(*flags):
+        assert tiny(run_folder, "--mode", "export", "--output", "a.stl", *flags).status == 0
+        return json.loads((tmp_path / "a.stl.json").read_text())
+
+    Folder(run_folder).edits.write_text("export { length_mm = 70, up = [1, 0, 1e-06], front = [0, 0, 1] }")
+    assert max((report := exported())["size_mm"]) == pytest.approx(70) and list(report["edits"]) == ["up", "front"]
+    mesh = trimesh.load_mesh(Folder(run_folder).mesh, process=False)
+    trimesh.Trimesh(mesh.vertices, mesh.faces[:-200]).export(tmp_path / "open.obj")
+    report = exported("--input", "open.obj", "--height_mm", 30, "--set", "export.up=[0,0,1]")
+    assert report["size_mm"][2] == pytest.approx(30) and report["edits"] == {"up": [0, 0, 1]}
+    assert trimesh.load_mesh(tmp_path / "a.stl").is_volume
+    assert "would replace" in tiny(run_folder, "--mode", "export", "--input", "a.stl", "--output", "a.stl").err
+    Folder(run_folder).set_aside_run()
+    assert Folder(run_folder).saved_edits() == {} and (run_folder / "earlier" / "1" / "edits.conf").is_file()
 
 
 def test_fit_learns_an_image_and_keeps_the_earlier_fit(command, tiny_case, tmp_path):

@@ -32,6 +32,8 @@ import pytest
         ("--mode export --output model.stl", "Train first"),
         ("--mode evaluate", "Train first"),
         ("--mode view", "Train first"),
+        ("--mode view --view", "--view is for training"),
+        ("--mode export --output a.stl --input a.ply b.ply", "one mesh"),
         ("--mode validate_mesh", "no usable checkpoint"),
         ("--mode validate_image", "no usable checkpoint"),
         ("--mode interpolate_0_1", "no usable checkpoint"),
