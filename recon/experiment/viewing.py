@@ -98,7 +98,7 @@ def views_of(experiment: Experiment, capture: Capture) -> list[View]:
     findings = read_findings(root / FINDINGS_NAME)
     views = (findings and findings.renumbered and calibration.renumbered) or calibration.views
     # A name is a path below some folder that the photos share, so of those that end in it, the shortest is meant.
-    by_ending = {}
+    by_ending: dict[str, View] = {}
     for view in sorted(views, key=lambda view: -len(view.photo.path.parts)):
         parts = view.photo.path.absolute().parts
         by_ending |= {"/".join(parts[first:]): view for first in range(len(parts))}

@@ -25,7 +25,7 @@ _SMALLEST, _LARGEST = 1e-12, 1e12
 
 
 class _Form(NamedTuple):
-    count: int
+    length: int
     text: str
     holds: Callable[[Numbers], bool] = lambda _: True
 
@@ -111,7 +111,7 @@ class ExportSettings:
             if is_list and len(value) > _MOST_ITEMS[name]:
                 raise InputError(f"export.{name} has {len(value)} items. Give up to {_MOST_ITEMS[name]}.")
             for item in value if is_list else [value] * (value is not None):
-                is_formed = len(item) == form.count and all(abs(number) < _LARGEST for number in item)
+                is_formed = len(item) == form.length and all(abs(number) < _LARGEST for number in item)
                 if not (is_formed and form.holds(item)):
                     raise InputError(f"export.{name} {'holds' if is_list else 'is'} {list(item)}. Give {form.text}.")
         if self.crop_turn is not None and self.crop is None:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 from trimesh import transform_points
 
@@ -29,7 +28,7 @@ class Crop(Tool):
         self._rotation = crop_rotation(bench.settings) if bench.settings.crop else _upright_rotation(bench)
         # Its columns are the box's axes in the placement's frame. The box's ends are measured along them.
         self._axes = placement.from_world[:3, :3] * bench.world_unit @ self._rotation.as_matrix()
-        near = placement.vertices[(placement.vertices[:, 2] >= placement.lower[2])]
+        near = placement.vertices[placement.vertices[:, 2] >= placement.lower[2] - _ROOM * bench.size]
         self._limits = np.array(bounds(near @ self._axes)) + np.array([[-_ROOM], [_ROOM]]) * bench.size
         self._ends = self._limits.copy()
         if bench.settings.crop:
@@ -40,7 +39,9 @@ class Crop(Tool):
         self._edges = add_lines(bench.scene, f"{TOOL}/box/edges", box_edges(self._ends), BLUE)
         self._handles = {(end, axis): self._add_handle(end, axis) for end in range(2) for axis in range(3)}
         names = np.abs(bench.to_scene[:3, :3] @ self._axes).argmax(axis=0)
-        self._sliders = [bench.gui.add_multi_slider(_NAMES[name], 0.0, 100.0, 0.5, (0.0, 100.0)) for name in names]
+        self._sliders: list[Any] = [
+            bench.gui.add_multi_slider(_NAMES[name], 0.0, 100.0, 0.5, (0.0, 100.0)) for name in names
+        ]
         for axis, slider in enumerate(self._sliders):
             bench.watch(slider, partial(self._slid, axis))
         self._draw()
@@ -82,7 +83,7 @@ class Crop(Tool):
         for (end, axis), handle in self._handles.items():
             if handle is not held:
                 handle.position = np.where(np.arange(3) == axis, self._ends[end], self._ends.mean(axis=0))
-        percents: Float[np.ndarray, "2 3"] = 100 * (self._ends - self._limits[0]) / np.ptp(self._limits, axis=0)
+        percents = 100 * (self._ends - self._limits[0]) / np.ptp(self._limits, axis=0)
         for slider, ends in zip(self._sliders, percents.round(1).T.tolist(), strict=True):
             if slider is not held:
                 slider.value = tuple(ends)

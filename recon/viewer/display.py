@@ -32,11 +32,12 @@ class Display:
     def await_solid(self) -> None:
         self._write(self.made, "Working…")
 
-    def show(self, made: Made) -> None:
+    def show(self, made: Made, is_repaint: bool = False) -> None:
         """Unless a later one has been shown meanwhile."""
         bench, paint, layout = self._bench, self._paint.value, made.layout
         # Another size leaves the shape as it is, and the fine one is better to look at than its draft.
-        if made.report is None and self.made is not None and made.settings.edits == self.made.settings.edits:
+        is_same = self.made is not None and made.settings.edits == self.made.settings.edits
+        if is_same and made.report is None and not is_repaint:
             glb = None
         else:
             unturned = bench.placement.from_world @ np.linalg.inv(layout.solid.placement.from_world)
@@ -65,7 +66,8 @@ class Display:
 
     def _repaint(self, paint: str) -> None:
         self._key.content = paragraph(PAINTS[paint].key) if PAINTS[paint].key else ""
-        self._painting.submit(lambda: self.made and self.show(self.made))
+        if self.made is not None:
+            self._painting.submit(self.show, self.made, is_repaint=True)
 
     def _draw(self, glb: bytes, shell: Shell, dropped: Shell) -> None:
         scene, self.shell = self._bench.scene, shell.joined(dropped)

@@ -39,7 +39,7 @@ class Page:
         self.panel = self.gui.add_folder(None)
         self._pose: tuple[Vector, Vector, Vector, Sequence[float]] | None = None
         server.on_client_connect(self._aim)
-        self._on_click = self.handler(self._clicked)
+        self._on_click: Any = self.handler(self._clicked)
         self.scene.on_click()(self._on_click)
 
     def handler(self, respond: Callable[[Any], object]) -> Callable[[Any], Coroutine[Any, Any, None]]:

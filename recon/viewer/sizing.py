@@ -1,5 +1,7 @@
 """The tool for the model's size and walls."""
 
+from typing import Any
+
 from recon.viewer.bench import Bench
 from recon.viewer.tools import Tool
 
@@ -15,7 +17,7 @@ class SizeAndWalls(Tool):
         settings, gui = bench.settings, bench.gui
         kind = next((kind for kind, key in _KEYS.items() if getattr(settings, key)), _TRUE)
         self._kind = bench.watch(gui.add_dropdown("Size by", [_TRUE, *_KEYS], initial_value=kind), self._choose)
-        self._value = gui.add_number("Value", 100.0, step=0.01)
+        self._value: Any = gui.add_number("Value", 100.0, step=0.01)
         self._thicken = gui.add_checkbox("Thicken", settings.thicken, hint=f"walls under {settings.min_wall_mm:g} mm")
         self._hollow = gui.add_number("Hollow, mm", float(settings.hollow_mm or 0), step=0.1, hint="0 is solid")
         # A number is sent digit by digit, so it counts only once it is confirmed.

@@ -149,7 +149,7 @@ class Measure(Tool):
 
     def __init__(self, bench: Bench) -> None:
         super().__init__(bench)
-        self._distance = bench.gui.add_number("Distance, mm", 100.0, step=0.1)
+        self._distance: Any = bench.gui.add_number("Distance, mm", 100.0, step=0.1)
         bench.add_button("Set the true size", self._set)
         self._points: list[Vector] = []
         if bench.settings.measure is not None:

@@ -41,7 +41,7 @@ class Watch(Page):
         self.capture: Capture | None = None
         with self.panel:
             self._state = self.gui.add_html("")
-            self._bar = self.gui.add_progress_bar(0.0)
+            self._bar: Any = self.gui.add_progress_bar(0.0)
 
     @property
     def is_ready(self) -> bool:
@@ -134,7 +134,7 @@ class Watch(Page):
             self.look(middle + reach * np.array([0.8, -2.6, 1.3]), middle, np.array([0, 0, 1]))
             return
         self._backdrop = photo = Backdrop.of(self.capture, index, self._views[index])
-        pose = {"wxyz": wxyz(photo.rotation.T), "position": photo.middle}
+        pose: dict[str, Any] = {"wxyz": wxyz(photo.rotation.T), "position": photo.middle}
         self.scene.add_image(f"{_SCENE}/photo", photo.image(), *photo.sides, format="jpeg", **pose)
         # It orbits about the point that is level with the bounds' centre.
         at = Ray(photo.eye, photo.rotation[2]).nearest(np.zeros(3))

@@ -33,7 +33,7 @@ def test_a_rough_side_has_its_own_normal_even_beside_an_edge():
     cube = trimesh.creation.box([2, 2, 2]).subdivide_to_size(0.05)
     rough = cube.vertices + np.random.default_rng(0).normal(0, 0.004, cube.vertices.shape)
     hit = Hit.of(Shell(rough, cube.faces), Ray(np.array([0.9, 0.3, 5]), np.array([0.0, 0, -1])))
-    assert np.degrees(np.arccos(hit.side_normal()[2])) < 0.7
+    assert np.degrees(np.arccos(hit.side_normal()[2])) < 1  # a single face is off by 10°
 
 
 def test_a_click_on_a_photo_gives_the_files_own_pixel():

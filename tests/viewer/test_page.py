@@ -16,12 +16,19 @@ import trimesh
 import recon
 from recon.experiment.folder import Folder
 from recon.printing.upright_box import size_text
+from recon.training.trainer import Trainer
 
 playwright = pytest.importorskip("playwright.sync_api")
 pytestmark = pytest.mark.skipif(which("chromium") is None, reason="chromium is not installed")
 
 EXACT = "This is the solid that Export writes."
 MIDDLE = (230, 200)  # of the scene, beside the panel
+# Drawing without a GPU would take most of the time, so the number of faces in each mesh is noted in its place.
+COUNT_FACES = """
+window.drawn = [];
+for (const draw of ["drawElements", "drawArrays", "drawElementsInstanced", "drawArraysInstanced"])
+    WebGL2RenderingContext.prototype[draw] = (_, corners) => drawn.push(corners / 3);
+"""
 
 
 class Visitor:
@@ -48,13 +55,14 @@ def visiting(address):
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=which("chromium"), args=["--enable-unsafe-swiftshader"])
         page, complaints = browser.new_page(viewport={"width": 800, "height": 400}, has_touch=True), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", complaints.append)
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
         own = (address, "blob:", "data:")
         page.on("request", lambda request: request.url.startswith(own) or complaints.append(request.url))
-        page.goto(f"{address}/?fixedDpr=0.25")  # drawing takes most of the time
-        page.add_style_tag(content=".mantine-Notifications-root { pointer-events: none }")
+        page.add_init_script(COUNT_FACES)
+        page.goto(address)
+        page.add_style_tag(content="[class*=mantine-Notification] { pointer-events: none !important }")
         yield Visitor(page)
         assert complaints == []
 
@@ -102,18 +110,20 @@ def test_edits_are_shown_saved_exported_and_repeated(with_visitor, tiny, tiny_ca
         visitor.sees("Click a separate piece")
         visitor.tap(*MIDDLE)
         visitor.sees("leaves no piece")
-        visitor.choose("Tool", "Cut")
-        visitor.press("Left")
-        visitor.press("Cut here")
         visitor.choose("Tool", "Lay flat")
-        visitor.sees("Edits: cuts")
-        visitor.tap(MIDDLE[0] + 15, MIDDLE[1])
+        visitor.sees("Click the side")
+        visitor.tap(*MIDDLE)
+        visitor.sees("Edits: up")
+        visitor.choose("Tool", "Cut")
+        visitor.press("Cut here")
         visitor.sees("Edits: cuts, up")
         visitor.press("Undo")
-        until(lambda: folder.saved_edits()["export.up"] is None)
+        until(lambda: not folder.saved_edits()["export.cuts"])
         visitor.press("Redo")
         visitor.sees("Edits: cuts, up")
         shown.append(visitor.page.get_by_text("high, in mm").inner_text())
+        faces = visitor.page.get_by_text("Faces:").inner_text().split()[1].replace(",", "")
+        visitor.page.wait_for_function(f"drawn.includes({faces})")
         visitor.choose("Format", ".stl")
         visitor.press("Export")
         visitor.sees("Written, with its report")
@@ -128,8 +138,10 @@ def test_edits_are_shown_saved_exported_and_repeated(with_visitor, tiny, tiny_ca
     assert written.read_bytes() == (tmp_path / "command.stl").read_bytes() == (tmp_path / "python.stl").read_bytes()
 
 
-def test_moving_the_bounds_during_training_trains_again(with_visitor, tmp_path):
-    folder, asked = Folder(tmp_path / "run"), []
+def test_moving_the_bounds_during_training_trains_again(with_visitor, tmp_path, monkeypatch):
+    folder, asked, advance = Folder(tmp_path / "run"), [], Trainer.advance
+    # Slow steps leave the processor to the browser.
+    monkeypatch.setattr(Trainer, "advance", lambda *arguments: time.sleep(0.5) or advance(*arguments))
 
     def correct(visitor):
         visitor.sees("Training: step")
@@ -141,7 +153,7 @@ def test_moving_the_bounds_during_training_trains_again(with_visitor, tmp_path):
         visitor.press("Train again with these")
         until(lambda: folder.recorded().get("dataset.sphere") and (folder.root / "logs").exists())
 
-    outcome = with_visitor(correct, folder.root, "--view", "--end_iter", 100_000, "--set", "train.val_freq=100000")
+    outcome = with_visitor(correct, folder.root, "--view", "--end_iter", 100_000)
     assert outcome.status == 1 and "Training again, with --set dataset.sphere=" in outcome.err
     assert [folder.recorded()["dataset.sphere"]] == asked and list(folder.root.glob("earlier/1/checkpoints/*.pth"))
     earlier = np.array(json.loads((folder.root / "earlier/1/placement.json").read_text())["placement"]["to_world"])
