@@ -26,7 +26,7 @@ _OBEYED = {
     "interpolate": _PICTURES,
     "export": ("export.", *_SIZE_AND_STANCE),
     "evaluate": ("evaluate.", "train.hold_out", "train.test_photos"),
-    "view": ("dataset.up",),
+    "view": ("export.", *_SIZE_AND_STANCE),
 }
 
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numba
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import coo_array, csr_array
 
 from recon.geometry.vectors import Points, unit
@@ -13,7 +14,25 @@ from recon.mesh.march import Faces
 
 _FACES_AT_ONCE = 1 << 17
 # Irrational, so that no grid point lies exactly on the edge between two triangles of a regular mesh.
-_NUDGE = 1e-7 * np.sqrt([2, 3])
+NUDGE = 1e-7 * np.sqrt([2, 3])
+
+
+class Shell(NamedTuple):
+    """A mesh's bare geometry."""
+
+    vertices: Points
+    faces: Faces
+
+    def among(self, keep: Bool[np.ndarray, " vertices"]) -> "Shell":
+        """The vertices that are kept, and the faces between them."""
+        a, b, c = keep[self.faces.T]
+        return Shell(self.vertices[keep], (np.cumsum(keep) - 1)[self.faces[a & b & c]])
+
+    def joined(self, other: "Shell") -> "Shell":
+        return Shell(np.r_[self.vertices, other.vertices], np.r_[self.faces, other.faces + len(self.vertices)])
+
+    def moved(self, motion: Float[np.ndarray, "4 4"]) -> "Shell":
+        return Shell(self.vertices @ motion[:3, :3].T + motion[:3, 3], self.faces)
 
 
 def bounds(points: Points) -> tuple[Float[np.ndarray, " 3"], Float[np.ndarray, " 3"]]:
@@ -56,7 +75,7 @@ def covered_grid_points(
 
     Two faces compute their common edge alike, so that a point near it falls into exactly one of them.
     """
-    at, (width, height) = np.ascontiguousarray(positions, float) + _NUDGE, map(int, shape)
+    at, (width, height) = np.ascontiguousarray(positions, float) + NUDGE, map(int, shape)
     for first in range(0, max(len(faces), 1), _FACES_AT_ONCE):
         batch, count = np.array(faces[first : first + _FACES_AT_ONCE], np.int64, order="C"), 0
         for _ in range(2):  # the first pass only counts

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recon.exporting.report import ExportReport, printing_rows, printing_warnings
 from recon.files import write_bytes
-from recon.mesh.view import frustums
+from recon.mesh.frustums import frustums
 from recon.model.pictures import Comparison
 from recon.monitor.answers import Answers
 from recon.monitor.charts import charts_of

@@ -1,16 +1,6 @@
 import numpy as np
-import pytest
 
-from recon.errors import InputError
-from recon.mesh.view import frustums, view
-
-
-def test_without_a_display_there_is_a_message(dome, make_capture, monkeypatch):
-    monkeypatch.setattr("sys.platform", "linux")
-    monkeypatch.delenv("DISPLAY", raising=False)
-    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
-    with pytest.raises(InputError, match="no display"):
-        view(dome, make_capture())
+from recon.mesh.frustums import frustums
 
 
 def test_a_frustum_ends_at_the_corners_of_its_picture(make_capture):
