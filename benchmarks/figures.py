@@ -2,7 +2,7 @@
 
     python -m benchmarks.figures [--runs exp/benchmarks] --openmvs CASE CPU_SECONDS CHAMFER [--openmvs ...]
 
-Needs matplotlib and the `evaluate` extra.
+Needs matplotlib.
 """
 
 import argparse
@@ -11,12 +11,12 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-import open3d
 import trimesh
 from PIL import Image
 
-from recon.geometry.rig import Rig
+from recon.geometry.cameras import Cameras
 from recon.loading.load import load_capture
+from recon.scenes.raster import rasterise
 
 _DOCS = Path(__file__).parents[1] / "docs"
 _CONFS = ("fast", "pet_peps", "quality")
@@ -42,25 +42,20 @@ def plot_chamfer(runs: Path, openmvs: list[list[str]]) -> None:
     figure.savefig(_DOCS / "chamfer.png", dpi=110)
 
 
+def shaded(mesh: trimesh.Trimesh, camera: Cameras) -> Image.Image:
+    """Grey on white, as one camera in the mesh's frame sees it."""
+    faces = rasterise(camera.resized(_ZOOM), np.asarray(mesh.vertices, np.float32), np.asarray(mesh.faces)).face
+    light = trimesh.unitize([-0.5, -0.6, -1]) @ camera.rotations[0]
+    shade = np.where(faces >= 0, 0.2 + 0.7 * (mesh.face_normals @ light).clip(0)[faces], 1)
+    return Image.fromarray((shade * 255).astype(np.uint8)).reduce(_ZOOM).convert("RGB")
+
+
 def picture_demo(run: Path) -> None:
     """A photo, and the mesh from the same camera."""
     capture, mesh = load_capture(run / "case"), trimesh.load_mesh(run / "mesh.ply", process=False)
-    mesh.apply_transform(np.linalg.inv(capture.to_world))
-    scene = open3d.t.geometry.RaycastingScene()
-    scene.add_triangles(mesh.vertices.astype(np.float32), mesh.faces.astype(np.uint32))
-    camera = capture.cameras.select([_VIEW]).resized(_ZOOM)
-    (width, height), poses = camera.sizes[0], Rig.of(camera).given()
-    directions = (
-        np.dstack([*np.indices((height, width))[::-1], np.ones((height, width))]) @ poses.unproject[0].numpy().T
-    )
-    hits = scene.cast_rays(np.dstack(np.broadcast_arrays(camera.centres[0], directions)).astype(np.float32))
-    light = trimesh.unitize([-0.5, -0.6, -1]) @ camera.rotations[0]
-    shade = np.where(
-        hits["t_hit"].isfinite().numpy(), 0.2 + 0.7 * (hits["primitive_normals"].numpy() @ light).clip(0), 1
-    )
-    shaded = Image.fromarray((shade * 255).astype(np.uint8)).reduce(_ZOOM).convert("RGB")
-    photo = capture.images[_VIEW, : shaded.height, : shaded.width]
-    Image.fromarray(np.hstack([photo, shaded])).save(_DOCS / "demo.jpg", quality=88)
+    picture = shaded(mesh, capture.cameras.transformed(capture.to_world).select([_VIEW]))
+    photo = capture.images[_VIEW, : picture.height, : picture.width]
+    Image.fromarray(np.hstack([photo, picture])).save(_DOCS / "demo.jpg", quality=88)
 
 
 def main() -> None:

@@ -8,11 +8,11 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -25,12 +25,17 @@ from recon.metrics.settings import EvaluationSettings
 from recon.scenes.catalogue import SCENES
 
 Rows = Iterator[tuple[object, ...]]
-_SURFACE = ("Chamfer, mm", "Normals", "Stray")
-_EQUAL_SECONDS = 120
+SURFACE = ("Chamfer, mm", "Normals", "Stray")
+_FIELD_ALONE = ("--set=train.shaping_steps=0",)
 
 
-def _set(**values: object) -> list[str]:
-    return [f"--set=model.encoder.{key}={value}" for key, value in values.items()]
+@contextmanager
+def _cold_kernels() -> Iterator[None]:
+    before = os.environ.copy()
+    with TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+        yield
+    del os.environ["NUMBA_CACHE_DIR"]
+    os.environ.update(before)
 
 
 @dataclass(frozen=True)
@@ -60,17 +65,14 @@ class Bench:
             for case in ("dtu_scan24", "dtu_scan65", "armadillo", "armadillo --no_masks", "plain_skull", "demo"):
                 name, *flags = case.split()
                 # The demo is a user's first run, so its kernels are not compiled yet.
-                with (
-                    TemporaryDirectory() as cache,
-                    patch.dict(os.environ, {"NUMBA_CACHE_DIR": cache} if name == "demo" else {}),
-                ):
+                with _cold_kernels() if name == "demo" else nullcontext():
                     run = self.run(name, "no_masks" if flags else "pet_peps", *flags)
                 cost, seconds = run.cost, run.summary["seconds"]
                 times = f"{cost.seconds:.0f}", f"{cost.cpu_seconds:.0f}", f"{seconds['start']:.0f}"
                 speed = f"{round(run.summary['rays'] / seconds['train'], -3):,.0f}"
                 yield f"`{case}`", *self.surface(name, run), *times, speed, f"{cost.gibibytes:.1f}"
 
-        print_table(("Case", *_SURFACE, "Seconds", "CPU-s", "Start, s", "Rays/s", "GiB"), rows())
+        print_table(("Case", *SURFACE, "Seconds", "CPU-s", "Start, s", "Rays/s", "GiB"), rows())
 
     def everyday(self) -> None:
         def rows() -> Rows:
@@ -81,7 +83,7 @@ class Bench:
                     cost = f"{run.cost.cpu_seconds:.0f}", f"{run.cost.gibibytes:.1f}"
                     yield f"`{case}`", masks, *self.surface(case, run), *cost
 
-        print_table(("Case", "Masks", *_SURFACE, "CPU-s", "GiB"), rows())
+        print_table(("Case", "Masks", *SURFACE, "CPU-s", "GiB"), rows())
 
     def confs(self) -> None:
         def rows() -> Rows:
@@ -91,54 +93,24 @@ class Bench:
                     times = f"{run.cost.seconds:.0f}", f"{run.cost.cpu_seconds:.0f}"
                     yield f"`{case}`", f"`{conf}`", *self.surface(case, run), *times
 
-        print_table(("Case", "Conf", *_SURFACE, "Seconds", "CPU-s"), rows())
+        print_table(("Case", "Conf", *SURFACE, "Seconds", "CPU-s"), rows())
 
-    def _at_equal_time(self, variants: dict[str, list[str]]) -> None:
+    def fair_start(self) -> None:
+        papers = "--set=model.start=sphere", "--set=train.patch_weight=0"
+        variants = {"with shaping": papers, "the field alone": (*papers, *_FIELD_ALONE)}
+
         def rows() -> Rows:
-            for name, flags in variants.items():
-                # A given resolution keeps meshing's share of the time the same.
-                budget = "--time_budget", _EQUAL_SECONDS, "--mesh_resolution", 320
-                run = self.run("armadillo", f"equal {name}", *budget, *flags)
-                size = f"{run.summary['sdf_parameters'] / 1e6:.2f} M"
-                times = f"{run.cost.seconds:.0f}", f"{run.summary['seconds'].get('train', 0):.0f}"
-                yield name, size, *times, run.summary["steps"], *self.surface("armadillo", run)
+            for case in ("armadillo", "clay_bust"):
+                for name, flags in variants.items():
+                    run = self.run(case, f"sphere {name}", *flags)
+                    yield f"`{case}`", name, *self.surface(case, run), f"{run.cost.cpu_seconds:.0f}"
 
-        print_table(("Variant", "SDF parameters", "Seconds", "Training, s", "Steps", *_SURFACE), rows())
-
-    def ablation(self) -> None:
-        small = _set(resolutions=[16, 32, 48, 64], peps_levels=[0, 0, 3, 3])
-        self._at_equal_time(
-            {
-                "every part": [],
-                "seed 1": ["--seed=1"],
-                "seed 2": ["--seed=2"],
-                "no modulation": _set(modulation=False),
-                "no attention": _set(attention=False),
-                "no PEPS": _set(peps=False),
-                "small planes": small,
-                "small planes, no PEPS": small + _set(peps=False),
-                "4 times those, no PEPS": _set(resolutions=[32, 64, 96, 128], peps=False),
-                "no patch loss": ["--set=train.patch_weight=0"],
-            }
-        )
-
-    def encoders(self) -> None:
-        confs = {"grid": "grid_peps", "multi-hash": "hash_peps"}
-        variants = {f"{name} with PEPS": ["--conf", conf] for name, conf in confs.items()}
-        variants |= {name: ["--conf", conf, *_set(peps=False)] for name, conf in confs.items()}
-        self._at_equal_time(dict(sorted(variants.items())))
-
-    def baselines(self) -> None:
-        confs = "neus", "volsdf", "hf_neus", "triplane", "pet_neus"
-        # Their usual batches would allow a few steps at most, and a fine mesh none.
-        light = "--set=train.batch_size=32", "--mesh_resolution=96"
-        # The published warm-up is longer than these runs; without it the first steps remove the sphere.
-        self._at_equal_time({conf: ["--conf", conf, *light, "--set=train.warm_up=1"] for conf in confs})
+        print_table(("Case", "From a sphere", *SURFACE, "CPU-s"), rows())
 
     def scenes(self) -> None:
         names = [name for name in SCENES if name != "demo"]
         rows = ((f"`{name}`", *self.surface(name, self.run(name, "fast", "--conf=fast"))) for name in names)
-        print_table(("Scene", *_SURFACE), rows)
+        print_table(("Scene", *SURFACE), rows)
 
     def poses(self) -> None:
         disturbed = str(_disturbed(find_case("armadillo"), self.runs / "cases" / "disturbed"))
@@ -149,7 +121,7 @@ class Bench:
             (name, *self.surface(case, self.run(case, f"poses {name}", "--conf=fast", *flags), align=True))
             for name, (case, *flags) in variants.items()
         )
-        print_table(("Cameras", *_SURFACE), rows)
+        print_table(("Cameras", *SURFACE), rows)
 
     def halves(self) -> None:
         def rows() -> Rows:
@@ -199,7 +171,7 @@ def _disturbed(case: Path, folder: Path) -> Path:
 
 
 def main() -> None:
-    tables = "default", "everyday", "confs", "ablation", "encoders", "baselines", "scenes", "poses", "halves", "speed"
+    tables = "default", "everyday", "confs", "fair_start", "scenes", "poses", "halves", "speed"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=["default"], help=", ".join(tables))
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks"))

@@ -13,9 +13,10 @@ _RUNNER = Path(__file__).parents[1] / "exp_runner.py"
 _METER = """
 import resource, subprocess, sys, time
 began = time.monotonic()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
+sys.exit(status)
 """
 
 
@@ -29,7 +30,7 @@ class Cost:
 def measure(*flags: object) -> Cost:
     command = [sys.executable, "-c", _METER, sys.executable, str(_RUNNER), *map(str, flags)]
     done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
+    if done.returncode and "its mesh is kept" not in done.stderr:  # a failed verdict is a result too
         raise SystemExit(f"recon {' '.join(map(str, flags))} failed:\n{done.stderr}")
     return Cost(*map(float, done.stdout.split()))
 

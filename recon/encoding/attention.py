@@ -10,7 +10,6 @@ import math
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from recon.kernels.attend import attend
 from recon.kernels.lookup_plan import Table
@@ -22,8 +21,10 @@ class WindowAttention(nn.Module):
     def __init__(self, table: Table, window: int, heads: int, blur: float) -> None:
         super().__init__()
         axes, features = len(table.resolution), table.channels
-        self.heads, self.count = heads, math.prod(table.resolution)
-        self.tiling = [size for side in table.resolution[::-1] for size in (side // window, window)]
+        tiling = [size for side in table.resolution[::-1] for size in (side // window, window)]
+        tiles = torch.arange(math.prod(tiling)).view(tiling).permute(*range(0, 2 * axes, 2), *range(1, 2 * axes, 2))
+        in_parts = tiles.flatten() + table.nodes * torch.arange(table.parts)[:, None]
+        self.windows = nn.Buffer(in_parts.view(-1, window**axes), persistent=False)
         self.projection = nn.Parameter(torch.cat([torch.randn(2 * features, features) * 0.1, torch.eye(features)]))
         offsets = torch.cartesian_prod(*[torch.arange(1 - window, window)] * axes)
         self.bias = nn.Parameter((-offsets.square().sum(1) / (2 * (blur * window) ** 2)).repeat(heads, 1))
@@ -32,15 +33,5 @@ class WindowAttention(nn.Module):
         self.offsets = nn.Buffer((nodes[:, None] - nodes + window - 1) @ strides, persistent=False)
 
     def forward(self, table: Float[Tensor, "parts nodes features"]) -> Float[Tensor, "parts nodes features"]:
-        parts, nodes, features = table.shape
-        tokens, last = len(self.offsets), len(self.tiling) + 1
-        # Windows go last, so that the same sum is worked out for many of them at once.
-        order = [last, *range(2, last, 2), 0, *range(1, last, 2)]
-        tiles = table[:, : self.count].view(parts, *self.tiling, features).permute(order)
-        projected = (self.projection @ tiles.reshape(features, -1)).view(
-            3, self.heads, features // self.heads, tokens, -1
-        )
-        bias = self.bias.index_select(1, self.offsets.flatten()).view(self.heads, tokens, tokens)
-        mixed = attend(projected, bias).view(tiles.shape).permute([order.index(axis) for axis in range(last + 1)])
-        # Tables are rounded up to a multiple of eight nodes.
-        return pad(mixed.reshape(parts, self.count, features), (0, 0, 0, nodes - self.count)).contiguous()
+        bias = self.bias.index_select(1, self.offsets.flatten()).unflatten(1, self.offsets.shape)
+        return attend(table.flatten(0, 1), self.windows, self.projection, bias).view(table.shape)

@@ -10,7 +10,6 @@ from typing import Any
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
 from recon.capture.remembered import FINDINGS_NAME
-from recon.capture.settings import FEWEST_PHOTOS
 from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, overlaid, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder

@@ -1,4 +1,4 @@
-"""Softmax attention inside many small windows. Each lane of a vector is another window.
+"""Softmax attention inside many small windows of a table. Each lane of a vector is another window.
 
 Heads have about four channels, for which matrix products would spend their time on writing out the logits.
 """
@@ -7,41 +7,77 @@ from typing import Any
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from numba import prange
 from numpy import float32, intp, ndarray
 from torch import Tensor
-from torch.nn.functional import pad
 
-from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.compile import arrays, kernel, routine, subroutine
 from recon.kernels.dense import exp
 from recon.kernels.simd import accumulate, clamp, item, load, multiply_add, splat, store, total
 
-Projected = Float[Tensor, "3 heads channels tokens windows"]  # queries, keys and values
+Entries = Float[Tensor, "nodes channels"]
+Windows = Int[Tensor, "windows tokens"]  # the nodes of each; no node is in two
+Projection = Float[Tensor, "outputs channels"]  # to the queries, the keys and the values
 Bias = Float[Tensor, "heads tokens tokens"]
-Mixed = Float[Tensor, "heads channels tokens windows"]
-Shape = tuple[int, ...]  # only its length counts, which Numba knows at compile time
+Shape = tuple[int, ...]  # as long as a head has channels, which Numba then knows at compile time
 
 _STEP = 16
 _LANES = (0,) * _STEP
+_TASKS = 16  # each sums the gradients of the projection and the bias by itself, whatever the number of threads
 
 
-def attend_twin(projected: Projected, bias: Bias) -> Mixed:
-    queries, keys, values = projected
-    logits = torch.einsum("hciw,hcjw->whij", queries, keys) / queries.shape[1] ** 0.5 + bias
-    return torch.einsum("whij,hcjw->hciw", logits.softmax(3), values).contiguous()
+def attend_twin(table: Entries, windows: Windows, projection: Projection, bias: Bias) -> Entries:
+    """Nodes that are in no window become zero."""
+    projected = table.index_select(0, windows.flatten()) @ projection.T
+    queries, keys, values = projected.view(*windows.shape, 3, len(bias), -1).permute(2, 0, 3, 1, 4)
+    mixed = (queries @ keys.mT / queries.shape[3] ** 0.5 + bias).softmax(3) @ values
+    return torch.zeros_like(table).index_copy(0, windows.flatten(), mixed.transpose(1, 2).reshape(windows.numel(), -1))
+
+
+# A block is [tokens, rows, lanes]: some channels of each token, in a run of windows.
+
+
+@subroutine
+def _gather(table: ndarray, windows: ndarray, first: int, block: ndarray) -> None:
+    for lane in range(_STEP):
+        is_real = first + lane < len(windows)
+        for token in range(block.shape[0]):
+            node = windows[first + lane * is_real, token] * table.shape[1]
+            for channel in range(block.shape[1]):
+                block[token, channel, lane] = item(table, node + channel) * float32(is_real)
+
+
+@subroutine
+def _scatter(block: ndarray, windows: ndarray, first: int, table: ndarray) -> None:
+    for lane in range(min(_STEP, len(windows) - first)):
+        for token in range(block.shape[0]):
+            node = np.uintp(windows[first + lane, token])
+            for channel in range(block.shape[1]):
+                table[node, channel] = block[token, channel, lane]
+
+
+@subroutine
+def _project(matrix: ndarray, source: ndarray, target: ndarray) -> None:
+    rows, columns = matrix.shape
+    for token in range(len(source)):
+        for row in range(rows):
+            sums = splat(0, _LANES)
+            for column in range(columns):
+                own = load(source, (token * columns + column) * _STEP, _LANES)
+                sums = multiply_add(own, item(matrix, row * columns + column), sums)
+            store(target, (token * rows + row) * _STEP, sums)
 
 
 @routine
-def _weights(own: ndarray, bias: ndarray, head: int, token: int, row: ndarray, channels: Shape) -> Any:
+def _weights(projected: ndarray, bias: ndarray, head: int, token: int, row: ndarray, shape: Shape) -> Any:
     """Fills `row` with one query's weights, and returns the inverse of their sum."""
-    tokens, width = bias.shape[1], len(channels)
-    largest, scale = splat(-np.inf, _LANES), float32(width**-0.5)
+    tokens, stride, width = len(projected), projected.shape[1] * _STEP, len(shape) * _STEP
+    largest, scale = splat(-np.inf, _LANES), float32(len(shape) ** -0.5)
     for other in range(tokens):
-        logit = splat(0, _LANES)
-        for channel in range(width):
-            query = load(own, (token * 3 * width + channel) * _STEP, _LANES)
-            logit = multiply_add(query, load(own, ((other * 3 + 1) * width + channel) * _STEP, _LANES), logit)
+        logit, query, key = splat(0, _LANES), token * stride + head * width, other * stride + stride // 3 + head * width
+        for at in range(0, width, _STEP):
+            logit = multiply_add(load(projected, query + at, _LANES), load(projected, key + at, _LANES), logit)
         logit = multiply_add(logit, scale, item(bias, (head * tokens + token) * tokens + other))
         store(row, other * _STEP, logit)
         largest = clamp(logit, largest, np.inf)
@@ -53,109 +89,116 @@ def _weights(own: ndarray, bias: ndarray, head: int, token: int, row: ndarray, c
     return 1 / whole
 
 
-@routine
-def _copy_block(projected: ndarray, own: ndarray, head: int, first: int, inward: bool) -> None:
-    """Between `projected` and `own`, which holds some windows of one head as [tokens, 3, channels, lanes]."""
-    _, heads, width, tokens, windows = projected.shape
-    for part in range(3):
-        for channel in range(width):
-            for token in range(tokens):
-                far = (((part * heads + head) * width + channel) * tokens + token) * windows + first
-                near = ((token * 3 + part) * width + channel) * _STEP
-                if inward:
-                    store(own, near, load(projected, far, _LANES))
-                else:
-                    store(projected, far, load(own, near, _LANES))
-
-
-@routine
-def _mix(own: ndarray, bias: ndarray, out: ndarray, head: int, first: int, row: ndarray, channels: Shape) -> None:
-    tokens, windows, width = out.shape[2], out.shape[3], len(channels)
+@subroutine
+def _mix(projected: ndarray, bias: ndarray, out: ndarray, row: ndarray, shape: Shape) -> None:
+    tokens, channels, _ = out.shape
     for token in range(tokens):
-        share = _weights(own, bias, head, token, row, channels)
-        for channel in range(width):
-            even = odd = splat(0, _LANES)
-            for other in range(tokens):  # two sums, so that neither waits for its last addition
-                value = load(own, ((other * 3 + 2) * width + channel) * _STEP, _LANES)
-                even, odd = odd, multiply_add(load(row, other * _STEP, _LANES), value, even)
-            store(out, ((head * width + channel) * tokens + token) * windows + first, (even + odd) * share)
+        for head in range(len(bias)):
+            share = _weights(projected, bias, head, token, row, shape)
+            for channel in range(head * len(shape), (head + 1) * len(shape)):
+                even = odd = splat(0, _LANES)
+                for other in range(tokens):  # two sums, so that neither waits for its last addition
+                    value = load(projected, ((3 * other + 2) * channels + channel) * _STEP, _LANES)
+                    even, odd = odd, multiply_add(load(row, other * _STEP, _LANES), value, even)
+                store(out, (token * channels + channel) * _STEP, (even + odd) * share)
 
 
-@routine
-def _pull_back(own: ndarray, bias: ndarray, given: Any, head: int, first: int, work: Any, channels: Shape) -> None:
+@subroutine
+def _pull_back(projected: ndarray, bias: ndarray, given: Any, sums: Any, row: ndarray, shape: Shape) -> None:
     """With P the weights and G the gradient of the output O, that of the logits is P_ij G_i . (V_j - O_i)."""
-    (out, upstream), (row, pulls, sums, bias_sums) = given, work
-    tokens, windows, width = out.shape[2], out.shape[3], len(channels)
-    for token in range(tokens):
-        share, mean = _weights(own, bias, head, token, row, channels), splat(0, _LANES)
-        for channel in range(width):
-            at = ((head * width + channel) * tokens + token) * windows + first
-            store(pulls, channel * _STEP, load(upstream, at, _LANES) * share)
-            mean = multiply_add(load(pulls, channel * _STEP, _LANES), load(out, at, _LANES), mean)
-        for other in range(tokens):
-            weight, slope, values = load(row, other * _STEP, _LANES), 0 - mean, (other * 3 + 2) * width * _STEP
-            for at in range(0, width * _STEP, _STEP):
-                slope = multiply_add(load(pulls, at, _LANES), load(own, values + at, _LANES), slope)
-                accumulate(sums, values + at, load(pulls, at, _LANES) * weight)
-            slope = slope * weight
-            bias_sums[token, other] += total(slope)
-            slope, queries, keys = slope * float32(width**-0.5), token * 3 * width * _STEP, values - width * _STEP
-            for at in range(0, width * _STEP, _STEP):
-                accumulate(sums, queries + at, slope * load(own, keys + at, _LANES))
-                accumulate(sums, keys + at, slope * load(own, queries + at, _LANES))
+    (out, upstream), (to_projected, to_bias), width = given, sums, len(shape) * _STEP
+    part, scale = out.shape[1] * _STEP, float32(len(shape) ** -0.5)
+    for token in range(len(out)):
+        for head in range(len(bias)):
+            share, mean = _weights(projected, bias, head, token, row, shape), splat(0, _LANES)
+            own, query = token * part + head * width, 3 * token * part + head * width
+            for at in range(own, own + width, _STEP):
+                mean = multiply_add(load(upstream, at, _LANES), load(out, at, _LANES), mean)
+            for other in range(len(out)):
+                weight, slope = load(row, other * _STEP, _LANES) * share, 0 - mean
+                key = (3 * other + 1) * part + head * width
+                for at in range(0, width, _STEP):
+                    pull = load(upstream, own + at, _LANES)
+                    slope = multiply_add(pull, load(projected, key + part + at, _LANES), slope)
+                    accumulate(to_projected, key + part + at, pull * weight)
+                slope *= weight
+                accumulate(to_bias, ((head * len(out) + token) * len(out) + other), splat(total(slope), (0,)))
+                slope *= scale
+                for at in range(0, width, _STEP):
+                    accumulate(to_projected, query + at, slope * load(projected, key + at, _LANES))
+                    accumulate(to_projected, key + at, slope * load(projected, query + at, _LANES))
+
+
+@subroutine
+def _add_products(left: ndarray, right: ndarray, out: ndarray) -> None:
+    """Of each row of one block with each row of another."""
+    rows, columns = out.shape
+    for row in range(rows):
+        for column in range(columns):
+            sums = splat(0, _LANES)
+            for token in range(len(left)):
+                one = load(left, (token * rows + row) * _STEP, _LANES)
+                sums = multiply_add(one, load(right, (token * columns + column) * _STEP, _LANES), sums)
+            out[row, column] += total(sums)
 
 
 @kernel
-def _attend(projected: ndarray, bias: ndarray, out: ndarray, channels: Shape) -> None:
-    heads, width, tokens, windows = out.shape
-    for task in prange(heads * windows // _STEP):
-        head, first = divmod(intp(task) * _STEP, windows)
-        own = np.empty(tokens * 3 * width * _STEP, float32)
-        _copy_block(projected, own, head, first, True)
-        _mix(own, bias, out, head, first, np.empty(tokens * _STEP, float32), channels)
+def _attend(inputs: Any, out: ndarray, narrow: ndarray, wide: ndarray, shape: Shape) -> None:
+    for task in prange(_TASKS):
+        (table, windows, projection, bias), block, projected = inputs, narrow[task, 0], wide[task, 0]
+        for first in range(intp(task) * _STEP, len(windows), _TASKS * _STEP):
+            _gather(table, windows, first, block)
+            _project(projection, block, projected)
+            _mix(projected, bias, block, narrow[task, 1], shape)
+            _scatter(block, windows, first, out)
 
 
 @kernel
-def _attend_backward(
-    projected: ndarray,
-    bias: ndarray,
-    out: ndarray,
-    upstream: ndarray,
-    slopes: ndarray,
-    biases: ndarray,
-    channels: Shape,
-) -> None:
-    heads, width, tokens, windows = out.shape
-    for task in prange(heads * windows // _STEP):
-        head, first = divmod(intp(task) * _STEP, windows)
-        own, sums = np.empty(tokens * 3 * width * _STEP, float32), np.zeros(tokens * 3 * width * _STEP, float32)
-        work = np.empty(tokens * _STEP, float32), np.empty(width * _STEP, float32), sums, biases[head, first // _STEP]
-        _copy_block(projected, own, head, first, True)
-        _pull_back(own, bias, (out, upstream), head, first, work, channels)
-        _copy_block(slopes, sums, head, first, False)
+def _attend_backward(inputs: Any, given: Any, out: Any, narrow: ndarray, wide: ndarray, shape: Shape) -> None:
+    for task in prange(_TASKS):
+        (table, windows, projection, bias), (mixed, upstream, turned), (to_table, to_projection, to_bias) = (
+            inputs,
+            given,
+            out,
+        )
+        block, row, outputs, pulls = narrow[task, 0], narrow[task, 1], narrow[task, 2], narrow[task, 3]
+        projected, to_projected = wide[task, 0], wide[task, 1]
+        for first in range(intp(task) * _STEP, len(windows), _TASKS * _STEP):
+            _gather(table, windows, first, block)
+            _gather(mixed, windows, first, outputs)
+            _gather(upstream, windows, first, pulls)
+            _project(projection, block, projected)
+            for at in range(0, to_projected.size, _STEP):
+                store(to_projected, at, splat(0, _LANES))
+            _pull_back(projected, bias, (outputs, pulls), (to_projected, to_bias[task]), row, shape)
+            _add_products(to_projected, block, to_projection[task])
+            _project(turned, to_projected, block)
+            _scatter(block, windows, first, to_table)
+
+
+def _room(table: Entries, bias: Bias) -> tuple[Any, ...]:
+    """Each task's blocks, for the table's channels and for their projections; and the shape of a head."""
+    (heads, tokens, _), channels = bias.shape, table.shape[1]
+    blocks = torch.empty(_TASKS, 4, tokens, channels, _STEP), torch.empty(_TASKS, 2, tokens, 3 * channels, _STEP)
+    return *arrays(*blocks), (0,) * (channels // heads)
 
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, projected: Tensor, bias: Tensor) -> Tensor:
-        out = projected.new_empty(projected.shape[1:])
-        _attend(*arrays(projected, bias, out), (0,) * projected.shape[2])
-        ctx.save_for_backward(projected, bias, out)
+    def forward(ctx: Any, table: Entries, windows: Windows, projection: Projection, bias: Bias) -> Entries:
+        out = torch.zeros(table.shape)
+        _attend(arrays(table, windows, projection, bias), out.numpy(), *_room(table, bias))
+        ctx.save_for_backward(table, windows, projection, bias, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
-        projected, bias, out = ctx.saved_tensors
-        slopes = projected.new_empty(projected.shape)
-        biases = bias.new_zeros(len(bias), out.shape[3] // _STEP, *bias.shape[1:])
-        _attend_backward(*arrays(projected, bias, out, upstream, slopes, biases), (0,) * projected.shape[2])
-        return slopes, biases.sum(1)
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        table, _, projection, bias, mixed = saved = ctx.saved_tensors
+        out = torch.zeros(table.shape), torch.zeros(_TASKS, *projection.shape), torch.zeros(_TASKS, *bias.shape)
+        _attend_backward(arrays(*saved[:4]), arrays(mixed, upstream, projection.T), arrays(*out), *_room(table, bias))
+        return out[0], None, out[1].sum(0), out[2].sum(0)
 
 
-def attend(projected: Projected, bias: Bias) -> Mixed:
+def attend(table: Entries, windows: Windows, projection: Projection, bias: Bias) -> Entries:
     """A GPU runs the twin, since a thread a window would leave most of it idle."""
-    if not projected.is_cpu:
-        return attend_twin(projected, bias)
-    if spare := -projected.shape[4] % _STEP:
-        return _Attend.apply(pad(projected, (0, spare)), bias)[..., :-spare].contiguous()
-    return _Attend.apply(projected, bias)
+    return (_Attend.apply if table.is_cpu else attend_twin)(table, windows, projection, bias)

@@ -16,6 +16,8 @@ _OPTIONS = {"error_model": "numpy"}
 kernel = numba.njit(parallel=True, cache=True, nogil=True, **_OPTIONS)
 # Without reference counting, passing an array to a routine costs no atomic operation. Routines cannot allocate.
 routine = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+# Compiled once and called, for a long loop that would otherwise be compiled again in each of its callers.
+subroutine = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 # Pasted into its caller, so that the memory it sets aside in a GPU thread is the caller's.
 inlined = numba.njit(inline="always")
 

@@ -16,7 +16,7 @@ from numpy import intp, ndarray
 from torch import Tensor
 from torch.nn.functional import linear, pad
 
-from recon.kernels.compile import arrays, kernel, routine
+from recon.kernels.compile import arrays, kernel, routine, subroutine
 from recon.kernels.dense import NARROW, PAD, copy_rows, padded, product, sigmoid
 from recon.kernels.simd import LANES, WIDTH, accumulate, item, load, multiply_add, splat, store, total
 
@@ -42,7 +42,7 @@ def decode_twin(
     return values, (slopes @ last).T
 
 
-@routine
+@subroutine
 def _times(work: ndarray, source: int, width: int, matrix: ndarray, base: ndarray, target: int, count: int) -> None:
     """One block times a matrix, plus the row `base`, into another."""
     size = work.shape[1]
@@ -50,7 +50,7 @@ def _times(work: ndarray, source: int, width: int, matrix: ndarray, base: ndarra
     product(left, right, (base, 0, 0), (work, target * size), count, len(matrix))
 
 
-@routine
+@subroutine
 def _prepare(features: ndarray, network: Any, work: ndarray, first: int, count: int) -> None:
     """Fills in f, z, a and g."""
     (weight, turned, bias, last), size = network, work.shape[1]
@@ -66,7 +66,7 @@ def _prepare(features: ndarray, network: Any, work: ndarray, first: int, count: 
     _times(work, _A, hidden, weight, work[_ZEROS], _G, count)
 
 
-@routine
+@subroutine
 def _forward(inputs: Any, network: Any, out: Any, work: ndarray, first: int, count: int) -> None:
     (features, jacobian), (values, gradient), size = inputs, out, work.shape[1]
     (hidden, width), columns = network[0].shape, features.shape[1]
@@ -83,7 +83,7 @@ def _forward(inputs: Any, network: Any, out: Any, work: ndarray, first: int, cou
             gradient[first + point, axis] = total(sums)
 
 
-@routine
+@subroutine
 def _backward(inputs: Any, network: Any, upstream: Any, out: Any, work: ndarray, first: int, count: int) -> None:
     (features, jacobian), (weight, turned, _, last), (by_values, by_gradient) = inputs, network, upstream
     (to_features, to_jacobian, to_weight, to_units), size = out, work.shape[1]
