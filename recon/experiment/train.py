@@ -110,7 +110,7 @@ def _open(
             if cache != folder.root:
                 folder.take_cache(cache, set_aside)
         if on_load is not None:
-            on_load(capture)
+            on_load(split.training)
         fingerprint = experiment.fingerprint
     session = _session(experiment, split, resumed, device, clock)
     set_aside()

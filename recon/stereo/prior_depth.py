@@ -112,7 +112,7 @@ class _Maps:
                 self.errors[view] = error
 
     def contradicted(self, view: int, cones: Cones | None) -> bool | None:
-        """Whether the outlines or stereo speak against a map. None if neither does, but stereo has too little to say."""
+        """Whether the outlines or stereo speak against a map. None if neither does, but stereo says too little."""
         if cones is not None and _share_outside(cones, self.points(view)) > _MOST_OUTSIDE:
             return True
         gaps = ((self.stereo[view] - self.sheets[view][..., 0]) * self.whole[view].facing)[self.cells[view]]

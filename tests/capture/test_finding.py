@@ -143,7 +143,7 @@ def test_saved_masks_are_used_again_with_their_corrections(unbounded, run, monke
 
 def test_without_a_support_the_outlines_are_sought_anew_and_no_table_bounds_them(unbounded, run, monkeypatch):
     tables = []
-    monkeypatch.setattr(outlines, "search", lambda _, clues, __: tables.append(clues.table))
+    monkeypatch.setattr(outlines, "search", lambda _, clues, *__: tables.append(clues.table))
     load_capture(unbounded, replace(NO_MODEL, find_support=False), run)
     assert tables == [None]
 

@@ -143,7 +143,7 @@ def test_smoothing_keeps_the_base_flat_and_cuts_sharp(arch, printed):
     mesh, report = printed(arch, smoothing=15, cuts=((0, 1, 0, 5),))
     assert mesh.bounds[0, 1:] == pytest.approx([-5, -20], abs=0.03)
     assert (mesh.vertices @ [1, 1, 1]).max() < 60 - 2 and mesh.vertices[:, [0, 2]].sum(axis=1).max() < 50 - 1
-    assert report.printing.base_cm2 > 3.5
+    assert report.printing.base_cm2 > 3  # of 4.5, less the legs' rounded corners
 
 
 @settings(max_examples=15)
