@@ -62,5 +62,5 @@ def series_white(path: Path) -> float:
 def _file_white(path: Path, _changed: int) -> float:
     try:
         return white_of(colours_of(read_samples(path)))
-    except (OSError, ValueError, RuntimeError):  # it is named when its own turn comes
+    except OSError, ValueError, RuntimeError:  # it is named when its own turn comes
         return 1

@@ -70,7 +70,7 @@ def count_packets(video: Path) -> int:
         return count
 
 
-def decode(video: Path) -> Generator[VideoFrame, None, None]:
+def decode(video: Path) -> Generator[VideoFrame]:
     """Passes over a few damaged frames, as a player does."""
     import av
 

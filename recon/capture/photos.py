@@ -201,7 +201,7 @@ def _resized(image: Image.Image, size: Size, bands: str, box: Any = None) -> UIn
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC, box=box, reducing_gap=3))
 
 
-def evenly(items: list[_Item], most: int) -> list[_Item]:
+def evenly[Item](items: list[_Item], most: int) -> list[_Item]:
     """Every n-th item, so that there are at most `most`."""
     return items[:: -(-len(items) // most)]
 
@@ -210,7 +210,9 @@ def thread_count() -> int:
     return max(cv2.getNumThreads(), 1)
 
 
-def in_parallel(work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = _MOST_THREADS) -> list[_Result]:
+def in_parallel[Item, Result](
+    work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = _MOST_THREADS
+) -> list[_Result]:
     """`map` on OpenCV's number of threads, or the `most` that memory allows. Each multiplies matrices by itself."""
     with _blas().limit(limits=1):
         if (threads := min(thread_count(), most)) == 1:

@@ -89,7 +89,7 @@ class Folder:
         """The summary, which a run writes last."""
         try:
             return json.loads(self.summary.read_bytes()) if self.mesh.is_file() else None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def recorded(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from recon.capture.capture import Capture
 from recon.config.settings import RESULT_SECTIONS, Settings, conf_text, differing, shared_entries
 from recon.encoding import tiny_cuda
 from recon.encoding.plan import plan_encoder

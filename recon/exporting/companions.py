@@ -43,5 +43,5 @@ def _is_unedited_report(contents: list[bytes]) -> bool:
         return contents[0] == _sealed(
             {key: value for key, value in json.loads(contents[0]).items() if key != "checksum"}
         )
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         return False

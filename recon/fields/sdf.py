@@ -86,7 +86,8 @@ class SdfField(nn.Module):
         layers = [(layer.weight, layer.bias) for layer in self.hidden if isinstance(layer, nn.Linear)]
         # Only the twin has derivatives of every order.
         run = decode_twin if points.requires_grad else decode
-        return run(*self.encoder(points, slopes=True), layers, self.distance.weight[0])
+        features, slopes = self.encoder(points, slopes=True)
+        return run(features, slopes, layers, self.distance.weight[0])
 
     def _by_autograd(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
         learning = torch.is_grad_enabled()

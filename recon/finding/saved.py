@@ -68,7 +68,7 @@ class SavedMasks:
     def _record(self) -> dict[str, str]:
         try:
             return json.loads(self._record_path.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return {}
 
     def _digest(self) -> str:

@@ -35,10 +35,10 @@ def looked_up(image: Float[np.ndarray, "rows columns ..."], pixels: Float[np.nda
 def local_mean(values: Map, weights: Map, sigma: float, least_weight: float = 1e-9) -> Map:
     """Under a Gaussian of `sigma` pixels. It fades to zero where the mean weight is under `least_weight`."""
     weights = np.nan_to_num(weights * np.isfinite(values))
-    sums = np.dstack([np.nan_to_num(values) * weights, weights]).astype(np.float32)
+    sums: np.ndarray = np.dstack([np.nan_to_num(values) * weights, weights]).astype(np.float32)
     size, times = sums.shape[1::-1], max(1, sigma / 3)
     small = cv2.resize(sums, [max(1, round(length / times)) for length in size], interpolation=cv2.INTER_AREA)
-    sums = cv2.resize(cv2.GaussianBlur(small, None, sigma / times, borderType=cv2.BORDER_CONSTANT), size)
+    sums = cv2.resize(cv2.GaussianBlur(small, (0, 0), sigma / times, borderType=cv2.BORDER_CONSTANT), size)
     return sums[..., 0] / (sums[..., 1] + least_weight)
 
 
@@ -56,7 +56,7 @@ class Sheet(NamedTuple):
         is_sound = (-np.vecdot(raw, steps) > _LEAST_FACING) & np.isfinite(depths)
         # A blur of the edge also bends the cells beside it.
         is_sound = cv2.erode(is_sound.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))) > 0
-        normals = unit(cv2.GaussianBlur(np.where(is_sound[..., None], raw, np.float32(0)), None, 1))
+        normals = unit(cv2.GaussianBlur(np.where(is_sound[..., None], raw, np.float32(0)), (0, 0), 1))
         normals[~is_sound] = np.nan
         return cls(np.where(is_sound, depths, np.float32(np.nan)), normals, -np.vecdot(normals, steps))
 

@@ -39,7 +39,7 @@ class Scan:
         spans = [differs > 0 for differs in split_keys((a ^ b) | (a ^ c))]
 
         def along_axis(axis: int) -> list[tuple[np.ndarray, ...]]:
-            found, across = [], _OTHER_AXES[axis]
+            found, across = list[tuple[np.ndarray, ...]](), _OTHER_AXES[axis]
             near = np.flatnonzero(spans[across[0]] & spans[across[1]])
             for face, line, areas in covered_grid_points(coordinates[:, across], faces[near], lattice.shape[across]):
                 at = np.empty((len(face), 3))

@@ -18,7 +18,9 @@ _Arguments = ParamSpec("_Arguments")
 _CHILD = "import numpy, pickle, sys; work, args, kwargs = pickle.load(sys.stdin.buffer); work(*args, **kwargs)"
 
 
-def call_apart(work: Callable[_Arguments, None], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> None:
+def call_apart[**Arguments](
+    work: Callable[_Arguments, None], *args: _Arguments.args, **kwargs: _Arguments.kwargs
+) -> None:
     """`work` leaves its results in files. The child is silent, and is ended if this process is interrupted."""
     done = subprocess.run(
         [sys.executable, "-P", "-c", _CHILD],

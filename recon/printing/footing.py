@@ -24,7 +24,7 @@ def tipping_degrees(contacts: Flat, centre: Float[np.ndarray, " 3"]) -> float:
     """How far a body with this centre of mass can tilt on contacts at Z = 0; negative if it falls over by itself."""
     try:
         sides = ConvexHull(contacts).equations
-    except (QhullError, ValueError):
+    except QhullError, ValueError:
         return -90.0
     return float(np.degrees(np.arctan2(-(sides @ np.r_[centre[:2], 1]).max(), centre[2])))
 

@@ -138,5 +138,6 @@ class PixelPool:
             is_far, is_inside = self.overruled[tuple(cells.T)].T
             counts = ~(is_far | (is_inside & (masks < 1)))
             masks, certainty = masks * counts, certainty * counts
-        behind, priors = self.backdrop[tuple(cells.T)], self.priors and self.priors.at(views, pixels.float())
+        behind = self.backdrop[tuple(cells.T)]
+        priors = None if self.priors is None else self.priors.at(views, pixels.float())
         return Batch(views, pixels.float(), self.images[at] / 255, masks, certainty, behind, priors)

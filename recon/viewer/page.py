@@ -4,7 +4,7 @@ import html
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import viser
@@ -39,8 +39,8 @@ class Page:
         self.panel = self.gui.add_folder(None)
         self._pose: tuple[Vector, Vector, Vector, Sequence[float]] | None = None
         server.on_client_connect(self._aim)
-        self._on_click: Any = self.handler(self._clicked)
-        self.scene.on_click()(self._on_click)
+        self._on_click = self.handler(self._clicked)
+        self.scene.on_click()(cast(Any, self._on_click))
 
     def handler(self, respond: Callable[[Any], object]) -> Callable[[Any], Coroutine[Any, Any, None]]:
         """For the user's events only. viser calls coroutines in their order, and functions in any."""
