@@ -41,8 +41,8 @@ def rows(work: Path, names: list[str]) -> Iterator[tuple[object, ...]]:
             if found is None:
                 yield *label, "none found", "", "", "", seconds
                 continue
-            errors = np.concatenate(list(map(outline_errors, found, true, strict=False)))
-            worst = min(map(overlap, found > 127, true > 127, strict=False))
+            errors = np.concatenate(list(map(outline_errors, found, true, strict=True)))
+            worst = min(map(overlap, found > 127, true > 127, strict=True))
             sizes, bias = np.abs(errors), errors[np.abs(errors) <= 2].mean()
             yield (
                 *label,

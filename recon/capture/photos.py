@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -40,8 +40,6 @@ _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, IndexError,
 _PART = 1 << 15  # rows
 _MOST_THREADS = 16  # each may hold 150 MB
 _LARGE_PIXELS, _LARGE_DECODES = 16e6, threading.Semaphore(6)  # only so many large photos fit in memory at once
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 pi_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_MEGAPIXELS is the limit
@@ -201,7 +199,7 @@ def _resized(image: Image.Image, size: Size, bands: str, box: Any = None) -> UIn
     return np.asarray(image.resize(size, Image.Resampling.BICUBIC, box=box, reducing_gap=3))
 
 
-def evenly[Item](items: list[_Item], most: int) -> list[_Item]:
+def evenly[Item](items: list[Item], most: int) -> list[Item]:
     """Every n-th item, so that there are at most `most`."""
     return items[:: -(-len(items) // most)]
 
@@ -211,8 +209,8 @@ def thread_count() -> int:
 
 
 def in_parallel[Item, Result](
-    work: Callable[[_Item], _Result], items: Iterable[_Item], most: int = _MOST_THREADS
-) -> list[_Result]:
+    work: Callable[[Item], Result], items: Iterable[Item], most: int = _MOST_THREADS
+) -> list[Result]:
     """`map` on OpenCV's number of threads, or the `most` that memory allows. Each multiplies matrices by itself."""
     with _blas().limit(limits=1):
         if (threads := min(thread_count(), most)) == 1:

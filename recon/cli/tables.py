@@ -15,7 +15,7 @@ def aligned(lines: Sequence[Sequence[Any]]) -> str:
     """Sets values in columns, with scores to four digits."""
     cells = [[f"{value:.4g}" if isinstance(value, float) else str(value) for value in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in cells)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells)
 
 
 def _lines(rows: Sequence[Mapping[str, Any]]) -> list[list[Any]]:

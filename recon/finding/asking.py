@@ -108,7 +108,7 @@ class Asker:
     def _ask(self, hints: Float[np.ndarray, "questions hints 2"], kinds: list[int]) -> list[Answer]:
         logits, overlaps = self._segmenter.ask(self._embedding, hints, np.tile(kinds, (len(hints), 1)))
         firmness = (logits > _FIRM).sum((1, 2)) / (logits > -_FIRM).sum((1, 2)).clip(min=1)
-        return list(map(Answer, logits, (overlaps + firmness) / 2, strict=False))
+        return list(map(Answer, logits, (overlaps + firmness) / 2, strict=True))
 
     def _region(self, answer: Answer) -> Region:
         return self._shot.stretched(answer.logits) > 0

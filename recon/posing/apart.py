@@ -9,18 +9,14 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from typing import ParamSpec
 
 from recon.errors import ReconstructionError
 
-_Arguments = ParamSpec("_Arguments")
 # NumPy is first, or pycolmap's own zlib takes the place of the system's.
 _CHILD = "import numpy, pickle, sys; work, args, kwargs = pickle.load(sys.stdin.buffer); work(*args, **kwargs)"
 
 
-def call_apart[**Arguments](
-    work: Callable[_Arguments, None], *args: _Arguments.args, **kwargs: _Arguments.kwargs
-) -> None:
+def call_apart[**Arguments](work: Callable[Arguments, None], *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
     """`work` leaves its results in files. The child is silent, and is ended if this process is interrupted."""
     done = subprocess.run(
         [sys.executable, "-P", "-c", _CHILD],

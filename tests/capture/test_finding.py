@@ -76,9 +76,9 @@ def run(first_run, tmp_path):
 
 def assert_close(capture, true_masks):
     assert capture.masks_found
-    errors = np.concatenate(list(map(outline_errors, capture.masks, true_masks, strict=False)))
+    errors = np.concatenate(list(map(outline_errors, capture.masks, true_masks, strict=True)))
     assert np.median(np.abs(errors)) <= 0.5 and abs(errors.mean()) < 0.5
-    assert min(map(overlap, capture.masks > 127, true_masks > 127, strict=False)) > 0.9
+    assert min(map(overlap, capture.masks > 127, true_masks > 127, strict=True)) > 0.9
 
 
 def forbid(monkeypatch, name):

@@ -89,4 +89,4 @@ def test_a_changed_byte_is_noticed_or_harmless(trained, tmp_path_factory, at, ch
     changed.write_bytes(content)
     with suppress(DamagedCheckpointError):
         found = load_checkpoint(changed).model.state_dict()
-        assert all(map(torch.equal, found.values(), load_checkpoint(whole).model.state_dict().values(), strict=False))
+        assert all(map(torch.equal, found.values(), load_checkpoint(whole).model.state_dict().values(), strict=True))
