@@ -20,12 +20,13 @@ from recon.loading.load import load_capture
 
 _COMMON = {
     "train.end_iter": "null",
-    "train.batch_size": 256,
-    "train.learning_rate": 2e-3,
+    "train.batch_size": 192,
+    "train.learning_rate": 4e-3,
+    "train.mask_weight": 0.5,
     "train.val_freq": 10**6,
     "train.val_mesh_freq": 10**6,
-    "model.neus_renderer.n_samples": 16,
-    "model.neus_renderer.n_importance": 16,
+    "model.neus_renderer.n_samples": 12,
+    "model.neus_renderer.n_importance": 8,
     "model.neus_renderer.up_sample_steps": 2,
     "model.neus_renderer.n_outside": 0,
     "model.sdf_network.d_hidden": 64,
@@ -54,7 +55,7 @@ def picture(case: Path, meshes: dict[str, trimesh.Trimesh], path: Path) -> None:
     camera = capture.cameras.transformed(capture.to_world).select([_VIEW])
     tiles = {name: shaded(mesh, camera) for name, mesh in meshes.items()}
     rows, columns = np.nonzero(np.asarray(next(iter(tiles.values())))[..., 0] < 255)
-    box = columns.min() - 8, rows.min() - 30, columns.max() + 8, rows.max() + 8
+    box = np.array([columns.min() - 8, rows.min() - 30, columns.max() + 8, rows.max() + 8]).tolist()
     labelled = [tile.crop(box) for tile in tiles.values()]
     for name, tile in zip(tiles, labelled, strict=True):
         ImageDraw.Draw(tile).text((tile.width / 2, 4), name, "black", anchor="mt", font_size=16)

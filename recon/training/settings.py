@@ -20,7 +20,7 @@ class TrainSettings:
     seed: int = 0  # of the weights, the stereo search and the rays
     learning_rate: float = 3e-3  # of the SDF decoder
     table_learning_rate: float = 3e-2  # of the planes or grids
-    attention_learning_rate: float = 3e-3  # of attention's projections and biases
+    attention_learning_rate: float = 2e-2  # of attention's projections and biases
     colour_learning_rate: float | None = 5e-3  # of the colour networks and the exposures; null follows learning_rate
     paint_learning_rate: float = 0.007  # of the reflectance's paint and material
     light_learning_rate: float = 0.004  # of its shading and environment
