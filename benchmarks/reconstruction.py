@@ -26,7 +26,6 @@ from recon.scenes.catalogue import SCENES
 
 Rows = Iterator[tuple[object, ...]]
 SURFACE = ("Chamfer, mm", "Normals", "Stray")
-_FIELD_ALONE = ("--set=train.shaping_steps=0",)
 
 
 @contextmanager
@@ -97,7 +96,7 @@ class Bench:
 
     def fair_start(self) -> None:
         papers = "--set=model.start=sphere", "--set=train.patch_weight=0"
-        variants = {"with shaping": papers, "the field alone": (*papers, *_FIELD_ALONE)}
+        variants = {"with shaping": papers, "the field alone": ("--conf=from_sphere",)}
 
         def rows() -> Rows:
             for case in ("armadillo", "clay_bust"):

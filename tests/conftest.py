@@ -21,7 +21,7 @@ def pytest_xdist_setupnodes(config, specs):
     """A core for each worker, and its own compiled kernels: Numba's cache takes no lock."""
     for number, spec in enumerate(specs):
         cache = config.cache.mkdir(f"kernels_{number}")
-        spec.env |= {"OMP_NUM_THREADS": "1", "NUMBA_CACHE_DIR": os.fspath(cache)}
+        spec.env |= {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1", "NUMBA_CACHE_DIR": os.fspath(cache)}
 
 
 @dataclass(frozen=True)

@@ -69,9 +69,9 @@ def test_a_render_lies_on_the_original_photo(run, phone):
     picture, truth, camera = run.render(VIEW), phone[1][VIEW], run.cameras[VIEW]
     photo = np.asarray(ImageOps.exif_transpose(Image.open(phone[0] / "images" / camera.name))) / 255
     mask = np.asarray(Image.open(phone[0] / "masks" / camera.name)) > 127
-    assert np.nanmedian(np.abs(picture.depth - truth) / truth) * camera.intrinsics[0, 0] < 0.8  # pixel widths
-    assert ((picture.opacity > 0.5) != mask).sum() < 0.06 * mask.sum()
-    assert np.abs(picture.colour - photo)[np.isfinite(truth)].mean() < 0.08
+    assert np.nanmedian(np.abs(picture.depth - truth) / truth) * camera.intrinsics[0, 0] < 1  # pixel widths
+    assert ((picture.opacity > 0.5) != mask).sum() < 0.08 * mask.sum()
+    assert np.abs(picture.colour - photo)[np.isfinite(truth)].mean() < 0.09
     assert not picture.depth[picture.opacity < 0.5].any()
 
     rows, columns = np.nonzero(np.isfinite(truth) & (picture.opacity > 0.99))

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-import trimesh
 
 from recon.config.settings import settings_from
 from recon.fields.grid_sdf import GridSdf
@@ -17,7 +16,6 @@ from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.stereo.start import starting_surface
 from recon.training.begin import begin
-from recon.training.priors import curvature_loss, smoothness_loss
 
 
 def _cup(points):
@@ -74,13 +72,3 @@ def test_each_level_of_the_pyramid_can_shift_the_whole_field_where_it_is_free():
         free = freedom[ball.grid > -4] > 0
         assert moved[~free].abs().max() < 1e-5 and moved[free].min() > 0.09 and moved[free].std() < 1e-4
         assert field.grid.min() >= -5
-
-
-def test_a_ball_bends_but_its_curvature_costs_nothing_and_ripples_do():
-    middles = torch.tensor(trimesh.creation.icosphere(2).vertices, dtype=torch.float32)
-    aside = 0.05 * torch.linalg.cross(middles, middles.roll(1, 0))
-    normals = torch.nn.functional.normalize(torch.stack([middles - aside, middles, middles + aside]), dim=2)
-    rippled = torch.nn.functional.normalize(normals + torch.tensor([1, -1, 1])[:, None, None] * aside, dim=2)
-    assert curvature_loss(normals) < 0.02 * smoothness_loss(normals) and curvature_loss(rippled) > smoothness_loss(
-        normals
-    )

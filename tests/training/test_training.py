@@ -105,7 +105,7 @@ def test_every_part_of_the_method_learns(block):
         trainer.advance(step / 60)
         model.zero_grad()  # as a listener might
     moves = {name: float((weights.detach() - before[name]).abs().max()) for name, weights in model.named_parameters()}
-    assert [name for name, move in moves.items() if move < 0.005] == []
+    assert [name for name, move in moves.items() if move < (0.01 if "bias" not in name else 1e-4)] == []
 
     @torch.no_grad()
     def errors():
