@@ -1,6 +1,6 @@
 """What attention, modulation and PEPS are worth at equal time, on plain and shiny objects and on few photos.
 
-    python -m benchmarks.parts [CASE ...] [--seconds 20] [--seeds 3] [--runs exp/benchmarks]
+    python -m benchmarks.parts [CASE ...] [--seconds 18] [--seeds 3] [--runs exp/benchmarks]
 
 Stereo and shaping run once for each case. Every variant then trains from that start for the same CPU-seconds of one
 thread, and its mesh is scored. Finished trials are reused, so several processes can take a case each.
@@ -36,11 +36,13 @@ from recon.training.trainer import Trainer
 _PLAIN = {"attention": False, "modulation": False, "peps": False}
 # Keys of model.encoder, and the tables' learning rate. Each has the best sizes and rate that were found for it.
 VARIANTS: dict[str, tuple[dict[str, Any], float]] = {
-    "the whole method": ({}, 0.01),
-    "no attention": ({"attention": False, "resolutions": [16, 32, 64, 96]}, 0.01),
-    "no modulation": ({"modulation": False}, 0.01),
-    "no PEPS": ({"peps": False}, 0.01),
-    "plain grids": (_PLAIN | {"kind": "grid", "resolutions": [24, 48, 112]}, 0.01),
+    "the whole method": ({}, 0.02),
+    "no attention": ({"attention": False, "resolutions": [16, 32, 64, 96]}, 0.015),
+    "no modulation": ({"modulation": False}, 0.06),
+    "no PEPS": ({"peps": False}, 0.02),
+    "no PEPS, larger planes": ({"peps": False, "resolutions": [192] * 4, "windows": [4, 3, 2, 0]}, 0.02),
+    "plain grids": (_PLAIN | {"kind": "grid", "resolutions": [24, 48, 112]}, 0.03),
+    "a plain hash": (_PLAIN | {"kind": "hash", "resolutions": [32, 64, 128, 256]}, 0.01),
 }
 _CASES = ("clay_bust", "steel_cow", "plain_skull", "eight_views")
 _MESH, _SAMPLES = MeshSettings(256), 100_000
@@ -109,7 +111,7 @@ def _row(name: str, cases: list[Trials], seeds: int) -> tuple[str, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=_CASES)
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=18)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks"))
     options = parser.parse_args()
