@@ -10,6 +10,7 @@ from jaxtyping import Float, UInt8
 from scipy.spatial.transform import Rotation, Slerp
 
 from recon.capture.capture import Capture
+from recon.encoding.encoder import attending_once
 from recon.geometry.cameras import Cameras
 from recon.geometry.photo_camera import Camera
 from recon.geometry.rig import Rays
@@ -63,7 +64,8 @@ def _picture(
         return torch.cat(parts, 1) * places[:, :1].isfinite()
 
     places = torch.from_numpy(plane.reshape(-1, 2)).to(model.device)
-    shaded = in_chunks(shade, places, _CHUNK // (renderer.n_samples + renderer.n_importance))
+    with attending_once(model):
+        shaded = in_chunks(shade, places, _CHUNK // (renderer.n_samples + renderer.n_importance))
     image = shaded.view(*plane.shape[:2], 8).cpu().numpy()
     return Picture(image[..., :3], image[..., 3], image[..., 4:7], image[..., 7])
 

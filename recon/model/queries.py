@@ -6,6 +6,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from recon.encoding.encoder import attending_once
 from recon.kernels.gpu.memory import in_chunks
 from recon.model.model import Model
 
@@ -24,5 +25,6 @@ def world_gradient(model: Model, points: Float[np.ndarray, "n 3"]) -> Float[np.n
     if not len(points):
         return np.zeros((0, 3))
     inside = (points - to_world[:3, 3]) @ np.linalg.inv(to_world[:3, :3]).T
-    found = in_chunks(gradient, torch.tensor(inside, dtype=torch.float32, device=model.device), _CHUNK)
+    with attending_once(model):
+        found = in_chunks(gradient, torch.tensor(inside, dtype=torch.float32, device=model.device), _CHUNK)
     return found.cpu().numpy() @ to_world[:3, :3].T / np.linalg.norm(to_world[:3, 0])
