@@ -62,6 +62,7 @@ class Rig(nn.Module):
         super().__init__()
         self.unproject, self.centres, self.footprint = nn.Buffer(unproject), nn.Buffer(centres), footprint
         self.corrections = nn.Parameter(torch.zeros(len(centres), 6))
+        self.start_corrections = nn.Buffer(torch.zeros(len(centres), 6))  # stereo's, from which training went on
 
     @classmethod
     def of(cls, cameras: Cameras) -> "Rig":
@@ -71,6 +72,12 @@ class Rig(nn.Module):
 
     def given(self) -> Poses:
         return Poses(self.unproject, self.centres)
+
+    def at_start(self) -> "Rig":
+        """Returns the rig in the poses that the starting surface was found with."""
+        rig = Rig(self.unproject, self.centres, self.footprint).to(self.centres.device)
+        rig.corrections.data.copy_(self.start_corrections)
+        return rig
 
     def corrected(self, cameras: Cameras) -> Cameras:
         """The cameras that this rig was made of, or resized ones, in their corrected poses."""

@@ -58,6 +58,7 @@ def begin(
         outlined = capture if photos.outlines is None else replace(capture, masks=photos.outlines.masks)
         until = deadline - (1 - _STEREO_SHARE) * (deadline - time.monotonic()) if deadline < math.inf else deadline
         depth = _depth(outlined, photos, rig, settings, train, until if may_shape else deadline)
+        rig.start_corrections.copy_(rig.corrections.data)
         if photos.outlines is not None:
             outlines = overruled(photos.outlines, rig.corrected(capture.cameras), depth, capture.support)
             photos, outlined = replace(photos, weighed=outlines), replace(capture, masks=outlines.masks)

@@ -1,6 +1,7 @@
 """The depth and normal priors of a batch's pixels."""
 
 import logging
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from recon.capture.listing import some_of
+from recon.fields.grid_sdf import GridSdf
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
 from recon.model.model import Model
@@ -32,10 +34,10 @@ class RayPriors(NamedTuple):
 
 
 class PriorPool:
-    """It depends on nothing that training changes, so a run that is continued gets the same."""
+    """The maps, fitted to the starting surface in its own poses. Training changes neither, so it can be continued."""
 
     def __init__(self, photos: GreyPhotos, model: Model) -> None:
-        capture = photos.capture
+        capture = replace(photos.capture, cameras=model.rig.at_start().corrected(photos.capture.cameras))
         assert capture.priors is not None
         checked = checked_priors(
             capture, _reference(photos, model) if model.settings.start == "sphere" else model.field.start
@@ -51,7 +53,7 @@ class PriorPool:
             ("depth", capture.priors.depths, checked.distance_weights),
             ("normal", capture.priors.normals, checked.normals),
         ):
-            if given is not None and model.settings.neus_renderer.sampler != "whole":
+            if given is not None and not isinstance(model.field, GridSdf):
                 maps = zip(capture.names, given, kept, strict=True)
                 if names := [name for name, own, left in maps if np.isfinite(own).any() and not left.any()]:
                     log.warning(

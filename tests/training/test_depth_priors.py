@@ -19,6 +19,7 @@ from recon.capture.settings import CaptureSettings
 from recon.capture.views import cameras_of
 from recon.encoding.settings import EncoderSettings
 from recon.geometry.depth_maps import ray_steps
+from recon.loading.depth_scale import with_depth_scale
 from recon.loading.load import load_capture
 from recon.loading.priors import with_priors
 from recon.model.model import ModelSettings
@@ -30,6 +31,7 @@ from recon.stereo.prior_fit import scaled_and_shifted
 from recon.stereo.start import starting_surface
 from recon.training.begin import begin
 from recon.training.objective import Objective
+from recon.training.prior_pixels import PriorPool
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer
 
@@ -88,15 +90,36 @@ def test_only_depth_of_one_scale_and_a_known_unit_gives_a_size(given, caplog):
     assert given("sensor", use_priors=False).priors is None
 
 
+def test_the_cells_are_known_without_photos_or_masks_as_in_an_export(given):
+    capture = given("sensor")
+    blind = replace(capture, images=capture.images[:, :0, :0], masks=None)
+    assert blind.prior_cells(0).mean() > 0.7
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_too_few_maps_to_compare_stop_nothing(bare, given, stereo, count):
+    priors = given("sensor").priors
+    depths = np.where(np.arange(8)[:, None, None] < count, priors.depths, np.float32(np.nan))
+    capture = with_depth_scale(replace(bare, priors=replace(priors, depths=depths, is_metric=False)), 1)
+    assert capture.millimetres_per_unit is None
+    assert (prior_depth(capture, capture.cameras, stereo[0]) is None) == (count == 0)
+    assert not checked_priors(capture, stereo[1]).distance_weights[count:].any()
+
+
+def test_the_losses_fit_the_maps_in_the_poses_that_stereo_corrected(given, hull):
+    capture, model = given("sensor"), deepcopy(hull)
+    model.rig.start_corrections.normal_(generator=torch.Generator().manual_seed(0))
+    photos, corrected = prepare_photos(capture, CPU), model.rig.at_start().corrected(capture.cameras)
+    expected = checked_priors(replace(capture, cameras=corrected), model.field.start).distances
+    assert np.array_equal(PriorPool(photos, model).distances, expected)
+    assert np.abs(PriorPool(photos, hull).distances.numpy() - expected).max() > 1e-3
+
+
 @pytest.mark.parametrize("kind", ["wrong_photo", "noise"])
 def test_bad_maps_serve_neither_the_start_nor_the_depth_loss(given, stereo, kind, caplog):
     capture = given(kind)
     assert prior_depth(capture, capture.cameras, stereo[0]) is None and "left out of the start" in caplog.text
     bad, good = (checked_priors(given(own), stereo[1]) for own in (kind, "monocular"))
-    print(
-        bad.distance_weights.sum() / good.distance_weights.sum(),
-        np.abs(bad.normals).mean() / np.abs(good.normals).mean(),
-    )
     assert bad.distance_weights.sum() < 0.2 * good.distance_weights.sum()
     # A block's top has the same normal in the next photo.
     assert kind == "wrong_photo" or not bad.normals.any()
