@@ -64,5 +64,13 @@ def _split_moments(moments: dict[str, torch.Tensor], weights: dict[str, torch.Te
 
 
 def recorded_choices(entries: dict[str, Any]) -> dict[str, Any]:
-    """A run's recorded conf. Those of 0.1.0 lack `model.start`, and list losses that a baseline did not use."""
-    return entries | NEUS_CHOICES if entries.get(MARK) is True and "model.start" not in entries else entries
+    """Returns a run's recorded conf in today's meaning. Those of 0.1.0 lack `model.start`.
+
+    They list losses that a baseline did not use, and weigh a formula for smoothness that was a quarter as strong.
+    """
+    if "model.start" in entries:
+        return entries
+    if entries.get(MARK) is True:
+        return entries | NEUS_CHOICES
+    weight = entries.get("train.smooth_weight")
+    return entries | {"train.smooth_weight": weight / 4} if isinstance(weight, int | float) else entries

@@ -45,6 +45,11 @@ def test_a_baseline_of_format_1_keeps_every_moment_and_its_own_losses():
     assert recorded_choices(recorded | {"model.start": "hull"})["train.patch_weight"] == 1
 
 
+def test_a_run_of_0_1_0_goes_on_as_smoothly_as_it_began():
+    assert recorded_choices({"train.smooth_weight": 0.002}) == {"train.smooth_weight": 0.0005}
+    assert recorded_choices({"train.smooth_weight": 0.002, "model.start": "stereo"})["train.smooth_weight"] == 0.002
+
+
 class Payload:
     def __init__(self, path):
         self.path = path
