@@ -11,6 +11,8 @@ import torch
 
 import recon
 from benchmarks.tiny import CONF
+from recon.config.confs import DEFAULT_CONF, PACKAGED, find_conf
+from recon.config.settings import settings_from
 from recon.extensions import with_code
 
 ROOT = Path(__file__).parents[1]
@@ -50,8 +52,9 @@ def test_a_new_encoder_learns_and_its_run_opens_only_when_it_is_named(tiny_case,
     refused = tiny(root, "--mode=validate_mesh")
     assert refused.status == 2 and "k_planes:KPlanes" in refused.err and not (tmp_path / "imported").exists()
     assert tiny(root, "--mode=validate_mesh", "--set", ENCODER).status == 0
-    again = recon.open_run(tiny_case, root, settings={"model.encoder.kind": type(field.encoder)})
-    np.testing.assert_array_equal(again.distance(points), run.distance(points))
+    for given in (type(field.encoder), type(field.encoder)()):
+        again = recon.open_run(tiny_case, root, settings={"model.encoder.kind": given})
+        np.testing.assert_array_equal(again.distance(points), run.distance(points))
 
 
 def test_the_manuals_sampler_serves_from_a_conf(tiny, trained, tiny_case, tmp_path):
@@ -65,7 +68,28 @@ def test_the_manuals_sampler_serves_from_a_conf(tiny, trained, tiny_case, tmp_pa
     assert own != usual and own > usual - 3
 
 
-@pytest.mark.parametrize("name", ["absent.py:f", "json:absent", "absent:f", "C:\\my files\\absent.py:f"])
+def test_the_parts_in_one_file_share_its_globals_and_need_names_of_their_own(tmp_path):
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).write_text("def f(): ...\ndef g(): ...")
+
+    def losses(*names):
+        return with_code({"train.losses": [[str(tmp_path / name), 1] for name in names]})
+
+    f, g = losses("a.py:f", "a.py:g")[1].code.values()
+    assert f.__globals__ is g.__globals__
+    with pytest.raises(recon.InputError, match="two losses named f"):
+        settings_from(losses("a.py:f", "b.py:f")[0])
+
+
+def test_a_file_in_the_current_folder_is_not_taken_for_the_default_conf(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / DEFAULT_CONF).write_text('model.encoder.kind = "theirs.py:f"')
+    assert find_conf(DEFAULT_CONF).parent == PACKAGED
+
+
+@pytest.mark.parametrize(
+    "name", ["absent.py:f", "json:absent", "absent:f", "json:__name__", "C:\\my files\\absent.py:f"]
+)
 def test_code_that_cannot_be_imported_is_named(name):
     with pytest.raises(recon.InputError, match="cannot be imported"):
         with_code({"model.encoder.kind": name})

@@ -34,7 +34,9 @@ def find_conf(name: str | Path) -> Path:
     """A file, or else one of the packaged confs: `fast`, `fast.conf` and `confs/fast.conf` are the same."""
     given = Path(name).expanduser()
     inside = Path(*given.parts[1:]) if given.parts[:1] == ("confs",) else given
-    for path in (given, PACKAGED / inside, PACKAGED / f"{inside}.conf"):
+    # A conf can name code, so the one that applies unasked is never a file in the current folder.
+    own = () if name == DEFAULT_CONF else (given,)
+    for path in (*own, PACKAGED / inside, PACKAGED / f"{inside}.conf"):
         if path.is_file():
             return path
     packaged = ", ".join(sorted(path.stem for path in PACKAGED.glob("*.conf")))

@@ -1,5 +1,6 @@
 """Everything that training learns."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from recon.encoding.encoder import Encoder, EncoderSettings, attending_once
 from recon.errors import InputError, require_ranges
-from recon.extensions import ENCODER, SAMPLER, Extensions, is_code
+from recon.extensions import ENCODER, SAMPLER, Code, Extensions, is_code
 from recon.fields.background import Background
 from recon.fields.colour import Appearance, DeepColour, PlaneColour
 from recon.fields.deep_sdf import DeepSdf
@@ -72,10 +73,18 @@ class Frame:
     is_baked: bool = False  # whether it comes from format 1, whose attention is now part of its tables
 
 
+def _own_encoder(given: Code, name: str) -> nn.Module:
+    """A module is copied, since training moves its weights and may have to begin again."""
+    encoder = deepcopy(given) if isinstance(given, nn.Module) else given()
+    if not isinstance(encoder, nn.Module):
+        raise InputError(f"{ENCODER} is {name}, which gives no torch.nn.Module. Give a module, or its class.")
+    return encoder
+
+
 def _encoder(settings: ModelSettings, frame: Frame, extensions: Extensions) -> nn.Module:
     own = settings.encoder
     if is_code(own.kind):
-        return extensions.get(own.kind, ENCODER)()
+        return _own_encoder(extensions.get(own.kind, ENCODER), own.kind)
     if frame.is_baked:
         own = replace(own, attention=False, bands_shared=False)
     # A deep network is given the position in its own encoding.

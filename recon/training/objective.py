@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from recon.encoding.encoder import Encoder
 from recon.errors import InputError
-from recon.extensions import LOSSES
+from recon.extensions import LOSSES, own_name
 from recon.fields.reflectance import Reflectance
 from recon.fields.sdf import Geometry
 from recon.geometry.rig import Poses
@@ -86,7 +86,7 @@ class Objective:
             "normal": (settings.normal_weight * has_normals, lambda step: normal_loss(step.rendering, step.batch)),
         }
         for name, weight in settings.losses:
-            losses[f"own_{name.rpartition(':')[2]}"] = weight, partial(_own_loss, model.extensions.get(name, LOSSES))
+            losses[f"own_{own_name(name)}"] = weight, partial(_own_loss, model.extensions.get(name, LOSSES))
         self.losses = {name: loss for name, loss in losses.items() if loss[0] or name == "color"}
         self.probes_a_ray = settings.probes_per_ray * bool(settings.smooth_weight or settings.curvature_weight)
         self.needs_occupancy = model.needs_occupancy or bool(self.probes_a_ray or settings.patch_weight)

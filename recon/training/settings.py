@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from recon.errors import InputError, require_ranges
-from recon.extensions import is_code
+from recon.extensions import is_code, own_name
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,9 @@ class TrainSettings:
         )
         if wrong := [name for name, weight in self.losses if not is_code(name) or not 0 <= weight < math.inf]:
             raise InputError(f"train.losses holds {wrong[0]}. Give FILE.py:NAME, and a weight of 0 or more.")
+        names = [own_name(name) for name, _ in self.losses]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise InputError(f"train.losses holds two losses named {twice}. Give each a name of its own.")
         if self.hold_out == 1:
             raise InputError("train.hold_out is 1, which leaves no photo to train on. Give 0, or 2 or more.")
 
