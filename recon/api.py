@@ -119,7 +119,7 @@ class Run:
     @cached_property
     def cameras(self) -> tuple[Camera, ...]:
         """Each photo's, in the pose that training refined. A photo that was held out keeps its given pose."""
-        return tuple(as_trained(self._experiment.capture(), self.model).photo_cameras())
+        return tuple(as_trained(self._experiment.capture(with_photos=False), self.model).photo_cameras())
 
     def render(self, view: int | Camera) -> Picture:
         """What a camera sees, or the one of `cameras` with this index."""

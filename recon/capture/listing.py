@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
@@ -81,6 +82,13 @@ def short_names(paths: list[Path]) -> dict[str, Path]:
     """The paths by their names below the folder that they share."""
     root = shared_folder(paths)
     return {path.absolute().relative_to(root).as_posix(): path for path in paths}
+
+
+def distinct_stems(names: Sequence[str]) -> list[str]:
+    """Returns each photo's name without its suffix, or with it where two would be alike."""
+    stems = [name.removesuffix(Path(name).suffix) for name in names]
+    uses = Counter(map(folded, stems))
+    return [stem if uses[folded(stem)] == 1 else name for name, stem in zip(names, stems, strict=True)]
 
 
 def check_spelling(name: Path | str) -> None:

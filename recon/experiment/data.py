@@ -11,7 +11,7 @@ import torch
 import trimesh
 
 from recon.capture.capture import Capture
-from recon.capture.listing import folded, some_of
+from recon.capture.listing import distinct_stems, some_of
 from recon.config.confs import DATA_PARTS
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
@@ -74,7 +74,7 @@ class _Data:
 
     @cached_property
     def capture(self) -> Capture:
-        return as_trained(self.experiment.capture(), self.model)
+        return as_trained(self.experiment.capture(with_photos=False), self.model)
 
     @cached_property
     def mesh(self) -> trimesh.Trimesh:
@@ -93,8 +93,9 @@ class _Data:
         if "points" in parts:
             writers[(self.folder / _POINTS_FILE,)] = partial(write_ply, self.mesh, self.folder / _POINTS_FILE, True)
         if "transforms" in parts:
+            held_out = set(self.capture.names) - set(self.model.frame.names)
             points_file = _POINTS_FILE if "points" in parts else None
-            contents[self.folder / "transforms.json"] = transforms_json(self.cameras, points_file)
+            contents[self.folder / "transforms.json"] = transforms_json(self.cameras, points_file, held_out)
         if "colmap" in parts:
             contents |= {self.folder / "sparse" / "0" / name: content for name, content in self._colmap().items()}
         if contents:
@@ -104,7 +105,7 @@ class _Data:
                     copy = self.folder / "images" / name
                     writers[(copy,)] = partial(copy_file, view.photo.path, copy)
         if "depth" in parts or "normals" in parts:
-            for camera, stem in zip(self.cameras, _stems(self.capture.names), strict=True):
+            for camera, stem in zip(self.cameras, distinct_stems(self.capture.names), strict=True):
                 depth = self.folder / "depth" / f"{stem}.npy" if "depth" in parts else None
                 normals = self.folder / "normal" / f"{stem}.png" if "normals" in parts else None
                 write = partial(_write_maps, self.model, camera.resized(1 / reduction), depth, normals)
@@ -117,12 +118,6 @@ class _Data:
         colours = np.full(vertices.shape, 128, np.uint8) if colours is None else colours
         chosen = np.random.default_rng(0).permutation(len(vertices))[:_MOST_COLMAP_POINTS]
         return colmap_model(self.cameras, vertices[chosen], colours[chosen])
-
-
-def _stems(names: tuple[str, ...]) -> list[str]:
-    """Without their suffixes, unless those tell them apart."""
-    stems = [Path(name).with_suffix("").as_posix() for name in names]
-    return stems if len(set(map(folded, stems))) == len(stems) else list(names)
 
 
 def _write_maps(model: Model, camera: Camera, depth: Path | None, normals: Path | None) -> None:

@@ -1,7 +1,6 @@
 """Scoring a finished run: its mesh against a reference, and its renders against photos that it never saw."""
 
 import logging
-from collections import Counter
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 
 from recon.capture.capture import Capture
-from recon.capture.listing import folded, some_of
+from recon.capture.listing import distinct_stems, some_of
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 from recon.experiment.edits import replacing
@@ -100,5 +99,4 @@ def _score_photos(model: Model, photos: Capture, folder: Folder, place: Path) ->
 def render_names(names: tuple[str, ...]) -> list[Path]:
     """Returns each photo's name with the suffix .png, which is added to its own where two would be alike."""
     paths = [Path(*(part for part in Path(name).parts if part not in ("..", Path(name).anchor))) for name in names]
-    uses = Counter(folded(str(path.with_suffix(""))) for path in paths)
-    return [path.with_suffix(path.suffix * (uses[folded(str(path.with_suffix("")))] > 1) + ".png") for path in paths]
+    return [Path(f"{stem}.png") for stem in distinct_stems([path.as_posix() for path in paths])]

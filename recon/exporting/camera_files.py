@@ -3,7 +3,7 @@
 import json
 import logging
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -29,8 +29,8 @@ _EXACT, _NOTICEABLE = 1e-7, 0.1  # radians; pixels
 _POINT = np.dtype([("id", "<u8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("track", "<u8")])
 
 
-def transforms_json(cameras: Sequence[Camera], points_file: str | None) -> bytes:
-    """Each photo is named as images/NAME."""
+def transforms_json(cameras: Sequence[Camera], points_file: str | None, held_out: Collection[str] = ()) -> bytes:
+    """Each photo is named as images/NAME. Those that were `held_out` are listed as the val and test splits."""
     frames = []
     for camera in _stated(cameras, POLYNOMIAL):
         lens = camera.distortion
@@ -41,7 +41,10 @@ def transforms_json(cameras: Sequence[Camera], points_file: str | None) -> bytes
         frames.append(frame | (dict(zip(_COEFFICIENTS[lens.model], lens.coefficients, strict=True)) if lens else {}))
     # nerfstudio reads the model only at the top.
     shared = {"camera_model": frames[0]["camera_model"]} | ({"ply_file_path": points_file} if points_file else {})
-    return json.dumps(shared | {"frames": frames}, indent=2).encode()
+    tested = [f"images/{name}" for name in sorted(held_out)]
+    trained = [frame["file_path"] for frame in frames if frame["file_path"] not in tested]
+    splits = {"train_filenames": trained, "val_filenames": tested, "test_filenames": tested} if tested else {}
+    return json.dumps(shared | splits | {"frames": frames}, indent=2).encode()
 
 
 def colmap_model(cameras: Sequence[Camera], points: Points, colours: UInt8[np.ndarray, "points 3"]) -> dict[str, bytes]:
