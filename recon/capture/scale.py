@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from recon.capture.capture import Capture
 from recon.capture.settings import CaptureSettings
-from recon.geometry.depth_maps import Sheet, ray_steps
+from recon.geometry.depth_maps import DepthSurface, ray_steps
 
 _MOST_VIEWS, _MOST_ERROR = 48, 0.04  # of the maps' own scale
 
@@ -31,7 +31,7 @@ def _with_sensed_scale(capture: Capture, world_vertices: Float[np.ndarray, "n 3"
     cameras, to_sphere, ratios = priors.cameras(capture.cameras), np.linalg.inv(capture.to_world), []
     vertices = world_vertices @ to_sphere[:3, :3].T + to_sphere[:3, 3]
     for view in cameras.spread_views(_MOST_VIEWS):
-        camera, sheet = cameras.select([view]), Sheet.of(priors.depths[view], ray_steps(cameras, view))
+        camera, sheet = cameras.select([view]), DepthSurface.of(priors.depths[view], ray_steps(cameras, view))
         pixels, depths = camera.project(vertices)
         seen, nearest = camera.in_picture(pixels, depths), np.full(sheet.depths.shape, np.inf)
         np.minimum.at(nearest, tuple(np.rint(pixels[seen]).astype(int).T[::-1]), depths[seen])

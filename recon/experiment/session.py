@@ -27,7 +27,7 @@ PREVIEW_RESOLUTION = 96
 
 
 @dataclass
-class History:
+class RunHistory:
     """What a checkpoint keeps of a run beside its state."""
 
     curves: dict[int, dict[str, float]] = field(default_factory=dict)  # by step, then by tag
@@ -52,7 +52,7 @@ class Session:
     photos: GreyPhotos  # those that are trained on, ready for comparing patches
     trainer: Trainer
     clock: Clock
-    history: History
+    history: RunHistory
     listeners: Sequence[Listener] = ()
     heard: Sequence[str] = ()  # grows by this command's warnings
 

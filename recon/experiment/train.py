@@ -21,7 +21,7 @@ from recon.experiment.clock import Clock
 from recon.experiment.finish import finish, leave_unfinished
 from recon.experiment.loop import schedule_for, take_steps
 from recon.experiment.matching import trained_views
-from recon.experiment.session import History, Session
+from recon.experiment.session import RunHistory, Session
 from recon.experiment.signals import Stopped, StopRequest, on_stop_signals, resumable
 from recon.experiment.splits import SPLIT_SETTINGS, Split, training_views
 from recon.extensions import is_code
@@ -163,9 +163,9 @@ def _session(
     resumed: Checkpoint | None,
     device: torch.device,
     clock: Clock,
-    history: History | None = None,
+    history: RunHistory | None = None,
 ) -> Session:
-    history = history or History(**(resumed.history if resumed else {}))
+    history = history or RunHistory(**(resumed.history if resumed else {}))
     capture, settings, share = split.training, experiment.settings.train, 0.5**history.rollbacks
     rates = {name: rate * share for name, rate in vars(settings).items() if name.endswith("learning_rate") and rate}
     with clock.stage("start"):

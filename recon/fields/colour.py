@@ -14,7 +14,7 @@ from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
 
 
-class Surface(NamedTuple):
+class RaySurface(NamedTuple):
     """What each ray meets: the mean of its samples, by their weights."""
 
     points: Float[Tensor, "rays 3"]
@@ -30,7 +30,7 @@ def mirror(directions: Float[Tensor, "n 3"], normals: Float[Tensor, "n 3"]) -> F
 class Appearance(nn.Module):
     """`forward` gives values at samples, whose points are in [-1, 1]^3. `shade` makes a colour of each ray's mean."""
 
-    def shade(self, surface: Surface, gains: Float[Tensor, "rays 3"], solid: Volume) -> Float[Tensor, "rays 3"]:
+    def shade(self, surface: RaySurface, gains: Float[Tensor, "rays 3"], solid: Volume) -> Float[Tensor, "rays 3"]:
         """As a photo with these `gains` shows it. `solid` is the whole object, which it may mirror."""
         return surface.values * gains
 

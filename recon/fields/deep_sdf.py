@@ -7,7 +7,7 @@ from torch.nn.functional import normalize, softplus
 
 from recon.encoding.encoder import attending_once
 from recon.fields.mlp import Mlp, positional_encoding
-from recon.fields.sdf import Geometry, feature_count, features_of, linearised
+from recon.fields.sdf import FieldValues, feature_count, features_of, linearised
 from recon.fields.settings import SdfSettings
 from recon.fields.volume import Volume
 from recon.kernels.gpu.memory import in_chunks
@@ -85,13 +85,13 @@ class DeepSdf(nn.Module):
         moved = points - 4 * steepness.clamp(max=1) * inside * (1 - inside) * amount * normalize(gradient.detach())
         return self._base(moved), gradient
 
-    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> FieldValues:
         training = torch.is_grad_enabled()
         with torch.enable_grad():
             points = points if points.requires_grad else points.detach().requires_grad_()
             outputs, undisplaced = self._outputs(points)
             (gradient,) = torch.autograd.grad(outputs[:, 0].sum(), points, create_graph=training)
-        return Geometry(outputs[:, 0], gradient, outputs[:, 1:], undisplaced)
+        return FieldValues(outputs[:, 0], gradient, outputs[:, 1:], undisplaced)
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:

@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from recon.fields.sdf import Geometry
+from recon.fields.sdf import FieldValues
 from recon.fields.volume import Volume
 from recon.kernels.volume import spline
 
@@ -58,9 +58,9 @@ class GridSdf(nn.Module):
         for level in self.levels:
             level.zero_()
 
-    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> FieldValues:
         distance, gradient = spline(self.grid, (points - self.base.lower) / self.base.voxel).split([1, 3], 1)
-        return Geometry(distance[:, 0] * self.base.voxel, gradient, points[:, :0])
+        return FieldValues(distance[:, 0] * self.base.voxel, gradient, points[:, :0])
 
     @torch.no_grad()
     def sdf(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, " n"]:

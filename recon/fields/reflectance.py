@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from recon.encoding.encoder import Encoder, EncoderSettings
-from recon.fields.colour import Appearance, Surface, mirror
+from recon.fields.colour import Appearance, RaySurface, mirror
 from recon.fields.mlp import Mlp
 from recon.fields.sdf import linearised
 from recon.fields.settings import ColourSettings
@@ -68,12 +68,12 @@ class Reflectance(Appearance):
         paint = self.paint(points) if self.fine_paint is None else self.paint(points) + self.fine_paint(points)
         return (paint[:, :3] + self.mean_paint).clamp(max=_BRIGHTEST).exp()
 
-    def shade(self, surface: Surface, gains: Float[Tensor, "rays 3"], solid: Volume) -> Float[Tensor, "rays 3"]:
+    def shade(self, surface: RaySurface, gains: Float[Tensor, "rays 3"], solid: Volume) -> Float[Tensor, "rays 3"]:
         light = self._radiance(surface, self._mirrored_object(surface, solid)) * gains + 1e-4
         # Cameras roll highlights off, where plain gamma would clip them.
         return (light * (1 + light.square()).rsqrt()).log().div(_GAMMA).exp()
 
-    def _radiance(self, surface: Surface, own: tuple[Tensor, Tensor] | None = None) -> Float[Tensor, "rays 3"]:
+    def _radiance(self, surface: RaySurface, own: tuple[Tensor, Tensor] | None = None) -> Float[Tensor, "rays 3"]:
         """`own` says which rays mirror the object itself instead of the room, and its radiance there."""
         points, normals, directions, paint = surface
         grazing = (1 + (normals * directions).sum(1, keepdim=True)).clamp(0, 1)
@@ -95,7 +95,7 @@ class Reflectance(Appearance):
         return normalize(directions + ((-directions @ up).clamp(min=0) / heights)[:, None] * points)
 
     @torch.no_grad()
-    def _mirrored_object(self, surface: Surface, solid: Volume) -> tuple[Tensor, Tensor]:
+    def _mirrored_object(self, surface: RaySurface, solid: Volume) -> tuple[Tensor, Tensor]:
         """Which rays meet the object again, and what they see."""
         origins = surface.points + surface.normals * (_LIFT * solid.spacing)
         directions = mirror(surface.directions, surface.normals)
@@ -103,5 +103,5 @@ class Reflectance(Appearance):
         meets = depths.isfinite() & (depths > 0)
         chosen = in_use(meets)
         points = (origins + torch.where(meets, depths, 0)[:, None] * directions)[chosen]
-        there = Surface(points, normalize(solid(points)[1]), directions[chosen], self(self.to_box(points)))
+        there = RaySurface(points, normalize(solid(points)[1]), directions[chosen], self(self.to_box(points)))
         return meets[:, None], torch.zeros_like(origins).index_copy(0, chosen, self._radiance(there))

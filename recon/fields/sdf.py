@@ -23,14 +23,14 @@ from recon.kernels.gpu.memory import in_chunks
 _CHUNK = 8192  # points whose features still fit the processor's cache
 
 
-class Geometry(NamedTuple):
+class FieldValues(NamedTuple):
     sdf: Float[Tensor, " n"]
     gradient: Float[Tensor, "n 3"]
     feature: Float[Tensor, "n features"]
     undisplaced: Float[Tensor, "n 3"] | None = None  # the gradient of HF-NeuS's base, which is a distance too
 
-    def part(self, points: slice) -> "Geometry":
-        return Geometry._make(None if values is None else values[points] for values in self)
+    def part(self, points: slice) -> "FieldValues":
+        return FieldValues._make(None if values is None else values[points] for values in self)
 
 
 def feature_count(encoder: nn.Module) -> int:
@@ -76,11 +76,11 @@ class SdfField(nn.Module):
             else:
                 self.distance.weight.zero_()
 
-    def forward(self, points: Float[Tensor, "n 3"]) -> Geometry:
+    def forward(self, points: Float[Tensor, "n 3"]) -> FieldValues:
         read = self._with_slopes if isinstance(self.encoder, Encoder) else self._by_autograd
         (hidden, slopes), (base, base_gradient) = read(self.start.to_box(points)), self.start(points)
         gradient = base_gradient + slopes * (2 * self.scale / self.start.extent)
-        return Geometry(base + self.scale * self.distance(hidden)[:, 0], gradient, self.feature(hidden))
+        return FieldValues(base + self.scale * self.distance(hidden)[:, 0], gradient, self.feature(hidden))
 
     def _with_slopes(self, points: Float[Tensor, "n 3"]) -> tuple[Float[Tensor, "n hidden"], Float[Tensor, "n 3"]]:
         layers = [(layer.weight, layer.bias) for layer in self.hidden if isinstance(layer, nn.Linear)]

@@ -42,7 +42,7 @@ def local_mean(values: Map, weights: Map, sigma: float, least_weight: float = 1e
     return sums[..., 0] / (sums[..., 1] + least_weight)
 
 
-class Sheet(NamedTuple):
+class DepthSurface(NamedTuple):
     """The surface of one depth map, without the slopes that its blur has drawn across edges."""
 
     depths: Map
@@ -50,7 +50,7 @@ class Sheet(NamedTuple):
     facing: Map  # how far the surface moves along its normal for one unit of depth
 
     @classmethod
-    def of(cls, depths: Map, steps: VectorMap) -> "Sheet":
+    def of(cls, depths: Map, steps: VectorMap) -> "DepthSurface":
         along_v, along_u = np.gradient(steps * depths[..., None], axis=(0, 1))
         raw = unit(np.cross(along_v, along_u))
         is_sound = (-np.vecdot(raw, steps) > _LEAST_FACING) & np.isfinite(depths)

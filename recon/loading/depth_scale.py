@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from recon.capture.capture import Capture
 from recon.geometry.cameras import Cameras
-from recon.geometry.depth_maps import Sheet, looked_up, overlapping_views, ray_steps
+from recon.geometry.depth_maps import DepthSurface, looked_up, overlapping_views, ray_steps
 from recon.geometry.vectors import Vectors, unit
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def _shared_scale(capture: Capture, depths: Float[np.ndarray, "views rows column
     """The factor at which most of the object's points in each map lie on other maps too."""
     views = np.flatnonzero((depths > 0).any((1, 2)))
     views = views[cameras.select(views).spread_views(_VIEWS)]
-    sheets = {view: Sheet.of(depths[view], ray_steps(cameras, view)) for view in views}
+    sheets = {view: DepthSurface.of(depths[view], ray_steps(cameras, view)) for view in views}
     samples = {view: _object_cells(capture, sheet, cameras, view) for view, sheet in sheets.items()}
     if len(views := np.array([view for view in views if len(samples[view][0])])) < 2:
         return None
@@ -94,7 +94,7 @@ def _shared_scale(capture: Capture, depths: Float[np.ndarray, "views rows column
     return scale if agreeing > max(_FEWEST_POINTS, _AGREEING * np.count_nonzero(np.isfinite(ahead))) else None
 
 
-def _object_cells(capture: Capture, sheet: Sheet, cameras: Cameras, view: int) -> tuple[Vectors, Vectors]:
+def _object_cells(capture: Capture, sheet: DepthSurface, cameras: Cameras, view: int) -> tuple[Vectors, Vectors]:
     """From the camera to some of the map's points, in the mask or else in the middle of the bounds; their normals."""
     steps, chosen = ray_steps(cameras, view), capture.prior_cells(view) & (sheet.depths > 0)
     if capture.masks is None:

@@ -15,7 +15,7 @@ from recon.metrics.dtu import dtu_scores, read_scan
 from recon.metrics.error_mesh import write_error_mesh
 from recon.metrics.geometry import Geometry, read_geometry
 from recon.metrics.settings import EvaluationSettings
-from recon.metrics.surface import Comparison
+from recon.metrics.surface import MeshComparison
 
 _log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def own_reference(case: Path | None) -> Path | None:
 
 def _comparison(
     mesh: Geometry, reference: Geometry, settings: EvaluationSettings, capture: Capture | None
-) -> Comparison:
+) -> MeshComparison:
     if (size := reference.size * settings.unit_mm) < settings.cap_mm:
         _log.warning("The reference is only %.3g mm across. If its unit is not that, set evaluate.unit_mm.", size)
     to_mm, cameras = np.diag([settings.unit_mm] * 3 + [1]), None
@@ -74,7 +74,7 @@ def _comparison(
         if capture is None:
             raise InputError("evaluate.seen_only needs cameras. Give the case that the mesh was made from.")
         cameras = capture.cameras.transformed(to_mm @ capture.to_world)
-    return Comparison(mesh.transformed(to_mm), reference.transformed(to_mm), settings, cameras)
+    return MeshComparison(mesh.transformed(to_mm), reference.transformed(to_mm), settings, cameras)
 
 
 def _scan_number(case: Path | None) -> int:

@@ -37,12 +37,12 @@ class Geometry:
 
 
 @dataclass(frozen=True)
-class Samples:
+class OrientedPoints:
     points: Points
     normals: Points  # zero for a cloud
 
-    def select(self, keep: Bool[np.ndarray, " points"]) -> "Samples":
-        return Samples(self.points[keep], self.normals[keep])
+    def select(self, keep: Bool[np.ndarray, " points"]) -> "OrientedPoints":
+        return OrientedPoints(self.points[keep], self.normals[keep])
 
 
 def read_geometry(path: Path) -> Geometry:
@@ -97,12 +97,12 @@ def _read_model(path: Path) -> Geometry:
     return Geometry(np.concatenate([np.empty((0, 3)), *clouds]), np.empty((0, 3), int))
 
 
-def sample(geometry: Geometry, count: int) -> Samples:
+def sample(geometry: Geometry, count: int) -> OrientedPoints:
     """`count` points spread evenly over the seen faces, or at most so many of a cloud's own. Always the same ones."""
     random = np.random.default_rng(0)
     if geometry.is_cloud:
         points = geometry.vertices[np.sort(random.permutation(len(geometry.vertices))[:count])]
-        return Samples(points, np.zeros_like(points))
+        return OrientedPoints(points, np.zeros_like(points))
     faces = geometry.faces if geometry.seen is None else geometry.faces[geometry.seen]
     areas = area_vectors(geometry.vertices, faces)
     running = np.cumsum(np.linalg.norm(areas, axis=1))
@@ -110,4 +110,4 @@ def sample(geometry: Geometry, count: int) -> Samples:
     chosen = np.searchsorted(running, (np.arange(count) + random.random(count)) * (running[-1] / count))
     chosen = np.minimum(chosen, len(faces) - 1)
     weights = np.diff(np.sort(random.random((count, 2))), prepend=0, append=1)
-    return Samples(np.einsum("nk,nkc->nc", weights, geometry.vertices[faces[chosen]]), unit(areas[chosen]))
+    return OrientedPoints(np.einsum("nk,nkc->nc", weights, geometry.vertices[faces[chosen]]), unit(areas[chosen]))

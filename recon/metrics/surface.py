@@ -10,7 +10,7 @@ from recon.errors import InputError
 from recon.geometry.cameras import Cameras
 from recon.geometry.vectors import Points
 from recon.metrics.align import SEARCH_POINTS, describe_similarity, find_similarity, refine_similarity
-from recon.metrics.geometry import Geometry, Samples, sample
+from recon.metrics.geometry import Geometry, OrientedPoints, sample
 from recon.metrics.queries import MeshQueries, cloud_distances
 from recon.metrics.settings import EvaluationSettings
 
@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 _APART = 0.05  # of the reference's size: no reconstruction in the right frame is typically this far off
 
 
-class Comparison:
+class MeshComparison:
     """A mesh beside its reference. With `cameras`, each surface counts only where they see it."""
 
     def __init__(
@@ -100,7 +100,7 @@ class Comparison:
             scored &= surface.seen(points, self._cameras, self._settings.min_views)
         return scored
 
-    def _scored_samples(self, geometry: Geometry, surface: MeshQueries | None, name: str) -> Samples:
+    def _scored_samples(self, geometry: Geometry, surface: MeshQueries | None, name: str) -> OrientedPoints:
         samples = sample(geometry, self._settings.samples)
         samples = samples.select(self._is_scored(samples.points, surface))
         if not len(samples.points):

@@ -15,7 +15,7 @@ from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
 from recon.model.archive import read_archive, write_archive
 from recon.model.migrations import from_format_1
-from recon.model.model import Frame, Model, ModelSettings
+from recon.model.model import Model, ModelFrame, ModelSettings
 
 FORMAT_VERSION = 2
 
@@ -89,7 +89,7 @@ def _model(stored: dict[str, Any], extensions: Extensions) -> Model:
         TypeAdapter(ModelSettings).validate_python(stored["settings"]),
         Volume(*(weights[f"field.start.{name}"] for name in ("grid", "lower", "voxel"))),
         Rig(weights["rig.unproject"], weights["rig.centres"], stored["footprint"]),
-        Frame(tuple(stored["names"]), np.array(stored["to_world"]), support, *flags),
+        ModelFrame(tuple(stored["names"]), np.array(stored["to_world"]), support, *flags),
         extensions=extensions,
     )
     model.load_state_dict({"rig.start_corrections": model.rig.start_corrections} | weights)

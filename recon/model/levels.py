@@ -10,7 +10,7 @@ _EXPLORED = 0.02  # the least share of a level, which keeps its measure up to da
 _MEMORY = 0.1
 
 
-class Levels(nn.Module):
+class PatchLevels(nn.Module):
     """Sharp photos are compared at full size. Blurred, noisy or loosely posed ones agree only at coarser levels."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from recon.encoding.encoder import attending_once
 from recon.errors import ReconstructionError, require_ranges
-from recon.fields.colour import Surface
+from recon.fields.colour import RaySurface
 from recon.kernels.gpu.memory import in_chunks
 from recon.mesh.clean import remove_floaters
 from recon.mesh.extract import MAX_RESOLUTION, extract_surface
@@ -72,7 +72,7 @@ def _colours(model: Model, vertices: Float[np.ndarray, "n 3"]) -> UInt8[np.ndarr
         normals = normalize(geometry.gradient)
         directions = -normalize((4 * normals @ cameras.T).softmax(1) @ cameras)
         values = model.colours(model.field.start.to_box(points), normals, directions, geometry.feature)
-        surface = Surface(points, normals, directions, values)
+        surface = RaySurface(points, normals, directions, values)
         return model.colours.shade(surface, torch.ones_like(points), model.occupancy.volume)
 
     colours = in_chunks(shade, torch.from_numpy(vertices).to(model.device, torch.float32), _CHUNK)

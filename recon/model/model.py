@@ -22,7 +22,7 @@ from recon.fields.settings import BackgroundSettings, ColourSettings, SdfSetting
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rays, Rig
 from recon.kernels.launch import Scalar
-from recon.model.levels import Levels
+from recon.model.levels import PatchLevels
 from recon.rendering.hierarchical import neus_samples
 from recon.rendering.occupancy import OccupancyGrid
 from recon.rendering.renderer import Rendering, Scene, render
@@ -62,7 +62,7 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
-class Frame:
+class ModelFrame:
     """What a model keeps of its capture, whose fields the first three are, and of how it began."""
 
     names: tuple[str, ...]
@@ -81,7 +81,7 @@ def _own_encoder(given: Code, name: str) -> nn.Module:
     return encoder
 
 
-def _encoder(settings: ModelSettings, frame: Frame, extensions: Extensions) -> nn.Module:
+def _encoder(settings: ModelSettings, frame: ModelFrame, extensions: Extensions) -> nn.Module:
     own = settings.encoder
     if is_code(own.kind):
         return _own_encoder(extensions.get(own.kind, ENCODER), own.kind)
@@ -92,7 +92,7 @@ def _encoder(settings: ModelSettings, frame: Frame, extensions: Extensions) -> n
 
 
 def _field(
-    settings: ModelSettings, start: Volume, frame: Frame, extensions: Extensions
+    settings: ModelSettings, start: Volume, frame: ModelFrame, extensions: Extensions
 ) -> SdfField | DeepSdf | GridSdf:
     network = settings.sdf_network
     if network.kind == "residual":
@@ -102,7 +102,7 @@ def _field(
     )
 
 
-def _appearance(settings: ModelSettings, box: Volume, frame: Frame) -> Appearance:
+def _appearance(settings: ModelSettings, box: Volume, frame: ModelFrame) -> Appearance:
     own, features = settings.rendering_network, settings.sdf_network.d_out - 1
     if own.kind == "reflectance" or (own.kind == "auto" and frame.is_shaped):
         return Reflectance(
@@ -119,7 +119,7 @@ class Model(nn.Module):
         settings: ModelSettings,
         start: Volume,
         rig: Rig,
-        frame: Frame,
+        frame: ModelFrame,
         grid: GridSdf | None = None,
         extensions: Extensions = Extensions(),
     ) -> None:
@@ -133,7 +133,7 @@ class Model(nn.Module):
         variance = settings.variance_network
         self.variance = nn.Parameter(torch.tensor(variance.init_val)) if variance.learned else None
         self.exposures = nn.Parameter(torch.zeros(len(frame.names), 3))  # the log of each photo's gain in each channel
-        self.levels = Levels()
+        self.levels = PatchLevels()
         self.sharpness = 1 / rig.footprint  # NeuS's s, as training schedules it, unless it is learned
 
     @property

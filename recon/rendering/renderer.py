@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from recon.fields.background import Background
-from recon.fields.colour import Appearance, Surface
-from recon.fields.sdf import Geometry
+from recon.fields.colour import Appearance, RaySurface
+from recon.fields.sdf import FieldValues
 from recon.fields.volume import Volume
 from recon.kernels.launch import Scalar
 from recon.kernels.walk import FALLING, PASSING, SOLID
@@ -41,7 +41,7 @@ class Rendering(NamedTuple):
     weights: Along  # of the object's sections
     log_transmittance: Float[Tensor, " rays"]  # log(1 - opacity), of the object and the background together
     samples: Samples
-    geometry: Geometry  # the field at the samples
+    geometry: FieldValues  # the field at the samples
 
     @property
     def opacity(self) -> Float[Tensor, " rays"]:
@@ -78,7 +78,7 @@ def _following_transmittance(samples: Samples, logits: Float[Tensor, " samples"]
     return log_transmittance_between(entering, leaving)
 
 
-def _tiling_transmittance(scene: Scene, samples: Samples, geometry: Geometry, lengths: Along) -> Along:
+def _tiling_transmittance(scene: Scene, samples: Samples, geometry: FieldValues, lengths: Along) -> Along:
     """log(1 - alpha) of sections of known lengths, over which S follows its gradient."""
     slopes = samples.unpack((geometry.gradient * samples.rays.directions[samples.owners]).sum(1), 0)
     drops = ((1 - slopes) / 2).relu().lerp((-slopes).relu(), scene.annealed) * lengths
@@ -103,7 +103,7 @@ def _with_background(
     return (weights * ~outside)[:, :own], through, light
 
 
-def render(scene: Scene, samples: Samples, geometry: Geometry, gains: Float[Tensor, "rays 3"]) -> Rendering:
+def render(scene: Scene, samples: Samples, geometry: FieldValues, gains: Float[Tensor, "rays 3"]) -> Rendering:
     """`geometry` is the field at the samples' points, and `gains` are the exposures of the rays' photos."""
     if samples.edges is None:
         log_transmittance = _following_transmittance(samples, geometry.sdf * scene.sharpness)
@@ -123,7 +123,7 @@ def render(scene: Scene, samples: Samples, geometry: Geometry, gains: Float[Tens
     points, normals, values = samples.mean(weights, torch.cat([samples.points, normals, values], 1)).tensor_split(
         [3, 6], 1
     )
-    surface = Surface(points.detach(), normalize(normals, eps=1e-3), directions, values)
+    surface = RaySurface(points.detach(), normalize(normals, eps=1e-3), directions, values)
     own = scene.colours.shade(surface, gains, scene.occupancy)
     colour = own * weights.sum(1, keepdim=True) + behind * gains
     return Rendering(colour, own, weights, through, samples, geometry)

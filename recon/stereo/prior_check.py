@@ -9,7 +9,7 @@ from jaxtyping import Float
 from recon.capture.capture import Capture
 from recon.fields.volume import Volume
 from recon.geometry.cameras import Cameras
-from recon.geometry.depth_maps import Map, Sheet, VectorMap, ray_steps
+from recon.geometry.depth_maps import DepthSurface, Map, VectorMap, ray_steps
 from recon.geometry.lens import roll
 from recon.geometry.vectors import unit
 from recon.stereo.prior_fit import (
@@ -61,7 +61,7 @@ def checked_priors(capture: Capture, surface: Volume) -> CheckedPriors:
 
 def _distances(depths: Map, reference: Map, cameras: Cameras, view: int) -> tuple[Map, Map]:
     steps = ray_steps(cameras, view)
-    sheet = Sheet.of(depths, steps)
+    sheet = DepthSurface.of(depths, steps)
     errors, error = reference - sheet.depths, np.zeros_like(depths)
     if (known := np.isfinite(errors)).sum() < FEWEST_CELLS or is_rough(depths, sheet, np.isfinite(reference)):
         return error, error

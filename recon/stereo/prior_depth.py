@@ -11,7 +11,7 @@ from jaxtyping import Float
 from recon.capture.capture import Capture
 from recon.capture.listing import some_of
 from recon.geometry.cameras import Cameras
-from recon.geometry.depth_maps import Map, Sheet, looked_up, overlapping_views, ray_steps
+from recon.geometry.depth_maps import DepthSurface, Map, looked_up, overlapping_views, ray_steps
 from recon.geometry.rig import Rig
 from recon.stereo.cones import MOST_VIEWS, Cones
 from recon.stereo.depth import DepthMaps
@@ -57,7 +57,7 @@ class _Maps:
         self.tolerance = tolerance(cameras)
         self.is_metric = capture.priors is not None and capture.priors.is_metric
         self.steps = {view: ray_steps(cameras, view) for view in depths}
-        self.whole = {view: Sheet.of(own, self.steps[view]) for view, own in depths.items()}
+        self.whole = {view: DepthSurface.of(own, self.steps[view]) for view, own in depths.items()}
         self.errors = {view: np.zeros_like(own) for view, own in depths.items()}
         self.sheets = {}  # the object's corrected depth, and its normal; only of the maps that still count
         self.cells, self.spacings = {}, {}  # those that are compared, and how many each one stands for

@@ -6,7 +6,7 @@ from jaxtyping import Bool, Float
 
 from recon.fields.volume import Volume
 from recon.geometry.cameras import Cameras
-from recon.geometry.depth_maps import Map, Sheet, VectorMap, local_mean, ray_steps
+from recon.geometry.depth_maps import DepthSurface, Map, VectorMap, local_mean, ray_steps
 from recon.geometry.vectors import unit
 
 FEWEST_CELLS = 30  # that a fit or a check needs
@@ -31,7 +31,7 @@ def closeness(gaps: Map, width: float) -> Map:
     return np.nan_to_num(1 / np.square(1 + np.square(gaps / np.float32(width))))
 
 
-def is_rough(depths: Map, sheet: Sheet, wanted: Bool[np.ndarray, "rows columns"]) -> bool:
+def is_rough(depths: Map, sheet: DepthSurface, wanted: Bool[np.ndarray, "rows columns"]) -> bool:
     """Whether nearly all of a map is edges, as noise is. Its few smooth cells would fit any surface."""
     return bool(np.isfinite(sheet.depths[wanted]).sum() < _LEAST_SMOOTH * np.isfinite(depths[wanted]).sum())
 

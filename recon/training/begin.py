@@ -13,7 +13,7 @@ from recon.extensions import Extensions
 from recon.fields.reflectance import Reflectance
 from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
-from recon.model.model import NETWORK_NODES, Frame, Model, ModelSettings
+from recon.model.model import NETWORK_NODES, Model, ModelFrame, ModelSettings
 from recon.stereo.cones import outline_gap
 from recon.stereo.depth import DepthMaps, estimate_depth
 from recon.stereo.overrule import overruled
@@ -43,7 +43,7 @@ def begin(
     extensions: Extensions = Extensions(),
 ) -> Model:
     """On the device that `photos` are on. The work stays coarser if it would pass `deadline`, a `time.monotonic()`."""
-    device, frame = photos.neighbours.device, Frame(capture.names, capture.to_world, capture.support)
+    device, frame = photos.neighbours.device, ModelFrame(capture.names, capture.to_world, capture.support)
     rig = Rig.of(capture.cameras).to(device)
     # A short trial is shaped no longer than it is trained, and a network's own sphere cannot be shaped.
     steps = min(train.shaping_steps, train.shaping_steps if train.end_iter is None else train.end_iter)
@@ -65,7 +65,7 @@ def begin(
         priors = prior_depth(outlined, rig.corrected(capture.cameras), depth)
         lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3, priors)
 
-    def model_of(surface: Volume, frame: Frame) -> Model:
+    def model_of(surface: Volume, frame: ModelFrame) -> Model:
         torch.default_generator.manual_seed(train.seed)
         return Model(settings, surface, rig, frame, extensions=extensions).to(device)
 

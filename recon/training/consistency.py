@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
 from recon.kernels.patches import Comparison, Patches, correlate
-from recon.model.levels import Levels
+from recon.model.levels import PatchLevels
 from recon.stereo.photos import GreyPhotos, patch_offsets
 from recon.training.settings import TrainSettings
 
@@ -20,7 +20,7 @@ _LEAST_FACING = 0.05  # the cosine between the normal and the direction to a cam
 _COARSE_END = 0.2  # the share of training after which patches may be at full size
 
 
-class Hits(NamedTuple):
+class PatchHits(NamedTuple):
     """Where pixels' rays meet the surface, and the field there."""
 
     views: Int[Tensor, " n"]
@@ -31,7 +31,7 @@ class Hits(NamedTuple):
     real: Bool[Tensor, " n"]  # false where a ray only fills its place
 
 
-def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
+def tangent_planes(poses: Poses, hits: PatchHits) -> Float[Tensor, "n 3"]:
     """The zero level of the field, linearised at the hits, as each pixel's inverse depth and its slopes."""
     steps = torch.stack(poses.steps(hits.views, hits.pixels), 1)
     offset = (hits.gradient * (hits.points - poses.centres.index_select(0, hits.views))).sum(1) - hits.sdf
@@ -40,7 +40,9 @@ def tangent_planes(poses: Poses, hits: Hits) -> Float[Tensor, "n 3"]:
 
 
 class PatchLoss:
-    def __init__(self, photos: GreyPhotos, levels: Levels, settings: TrainSettings, generator: torch.Generator) -> None:
+    def __init__(
+        self, photos: GreyPhotos, levels: PatchLevels, settings: TrainSettings, generator: torch.Generator
+    ) -> None:
         self.photos, self.levels, self.settings, self.generator = photos, levels, settings, generator
         offsets = patch_offsets(_PIXELS).to(generator.device)
         self.how = Comparison(photos.neighbours, offsets, _NOISE)
@@ -56,7 +58,9 @@ class PatchLoss:
         return shares @ 2.0 ** torch.arange(count, device=shares.device), 1 - shares @ self.levels.correlations[:count]
 
     @torch.no_grad()
-    def _sources(self, occupancy: Volume, poses: Poses, hits: Hits) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
+    def _sources(
+        self, occupancy: Volume, poses: Poses, hits: PatchHits
+    ) -> tuple[Int[Tensor, "n k"], Float[Tensor, "n k"]]:
         """A random run of each view's neighbours, and how squarely it and they see the point: 0 where it is hidden."""
         views, points, normals = hits.views, hits.points, normalize(hits.gradient)
         pool = self.photos.neighbours.shape[1]
@@ -71,7 +75,7 @@ class PatchLoss:
         weights = facing[:, :1] * facing[:, 1:] * (clear & hits.real[:, None])
         return torch.where(weights > 0, slots, -1), weights
 
-    def __call__(self, occupancy: Volume, poses: Poses, hits: Hits) -> tuple[Float[Tensor, " n"], Tensor]:
+    def __call__(self, occupancy: Volume, poses: Poses, hits: PatchHits) -> tuple[Float[Tensor, " n"], Tensor]:
         """Each hit's cost, and the mean correlation."""
         slots, weights = self._sources(occupancy, poses, hits)
         draws = torch.rand(len(slots), generator=self.generator, device=slots.device)

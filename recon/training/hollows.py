@@ -11,7 +11,7 @@ from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
 from recon.stereo.solid import tidied
 from recon.training.objective import Objective, Step
-from recon.training.priors import saturating
+from recon.training.regularisers import saturating
 from recon.training.settings import TrainSettings
 from recon.training.shaping_levels import Level
 

@@ -15,7 +15,7 @@ from recon.encoding.encoder import Encoder
 from recon.errors import InputError
 from recon.extensions import LOSSES, own_name
 from recon.fields.reflectance import Reflectance
-from recon.fields.sdf import Geometry
+from recon.fields.sdf import FieldValues
 from recon.geometry.rig import Poses
 from recon.kernels.launch import Scalar, in_use
 from recon.kernels.lookup import lookup
@@ -23,11 +23,11 @@ from recon.model.model import Model
 from recon.rendering.renderer import Rendering, render
 from recon.rendering.samples import Samples
 from recon.stereo.photos import GreyPhotos
-from recon.training.consistency import Hits, PatchLoss
+from recon.training.consistency import PatchHits, PatchLoss
 from recon.training.losses import COLOUR_LOSSES, MASK_LOSSES, ColourFit
 from recon.training.pixels import Batch, PixelPool
 from recon.training.prior_losses import depth_loss, normal_loss
-from recon.training.priors import Probes, curvature_loss, eikonal_loss, probe_points, smoothness_loss
+from recon.training.regularisers import Probes, curvature_loss, eikonal_loss, probe_points, smoothness_loss
 from recon.training.schedule import annealing, blur
 from recon.training.settings import TrainSettings
 
@@ -51,7 +51,7 @@ class Step:
     batch: Batch
     poses: Poses
     samples: Samples
-    geometry: Geometry  # at the samples, and then at the probes
+    geometry: FieldValues  # at the samples, and then at the probes
     rendering: Rendering
     fit: ColourFit
     probes: Probes
@@ -165,7 +165,7 @@ class Objective:
         trust = self.patch_trust(*FOR_SURFACE)
         chosen = in_use(real & ((trust > 0) | (torch.arange(len(real), device=real.device) % _WATCHED == 0)))
         points, sdf, gradient = means[chosen].split([3, 1, 3], 1)
-        hits = Hits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
+        hits = PatchHits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
         costs, step.statistics["Statistics/patch_correlation"] = self.patch_loss(
             self.model.occupancy.volume, step.poses, hits
         )

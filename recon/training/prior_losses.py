@@ -6,7 +6,7 @@ from torch import Tensor
 
 from recon.rendering.renderer import Rendering
 from recon.training.pixels import Batch
-from recon.training.priors import saturating
+from recon.training.regularisers import saturating
 
 _NORMAL_KNEE = 0.2  # radians
 

@@ -16,7 +16,7 @@ from recon.fields.grid_sdf import GridSdf
 from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
-from recon.model.model import Frame, Model, ModelSettings
+from recon.model.model import Model, ModelFrame, ModelSettings
 from recon.rendering.settings import RendererSettings
 from recon.stereo.outlines import Outlines
 from recon.stereo.photos import GreyPhotos, prepare_photos
@@ -36,7 +36,7 @@ _SLACK = (0.5, 3)  # its error in its own voxels, where it fixes the surface and
 _NOISE = 0.4  # its relief of up to this many voxels may be smoothed away
 
 
-class Shape(NamedTuple):
+class ShapedStart(NamedTuple):
     surface: Volume
     learned: Weights  # of its reflectance
     share: float  # of the planned steps that there was time for
@@ -65,7 +65,7 @@ def _sampled(volume: Volume, like: Volume) -> Float[Tensor, "x y z"]:
     return (volume(like.nodes())[0] / like.voxel).view(like.grid.shape)
 
 
-def _floor(lead: Lead, like: Volume, frame: Frame) -> Float[Tensor, "x y z"]:
+def _floor(lead: Lead, like: Volume, frame: ModelFrame) -> Float[Tensor, "x y z"]:
     """The least that S may be: nothing lies under the table, nor where reliable depth maps saw through."""
     floor = torch.full_like(like.grid, -1e3)
     if lead.unexplained < _RELIABLE:
@@ -77,7 +77,7 @@ def _floor(lead: Lead, like: Volume, frame: Frame) -> Float[Tensor, "x y z"]:
     return floor
 
 
-def _field(lead: Lead, found: Volume, level: Level, frame: Frame) -> GridSdf:
+def _field(lead: Lead, found: Volume, level: Level, frame: ModelFrame) -> GridSdf:
     """`found`, on the level's own grid."""
     start = lead.surface
     voxel = (start.extent.prod() ** (1 / 3) / level.resolution).maximum(start.voxel)
@@ -129,7 +129,7 @@ def _shaped(
 
 def find_shape(
     model: Model, photos: GreyPhotos, lead: Lead, levels: tuple[Level, ...], train: TrainSettings, deadline: float
-) -> Shape:
+) -> ShapedStart:
     """A better start than `lead`'s, on the same nodes.
 
     The levels take fewer steps if theirs would pass `deadline`, a `time.monotonic()`.
@@ -152,4 +152,4 @@ def find_shape(
     near = (3 - moved.abs() * (start.spacing / found.spacing)).maximum(1 - 10 * lead.freedom)
     kept = (1 - lead.freedom) * near.clamp(0, 1)
     grid = grid.lerp(start.grid + moved.clamp(-noise, noise), kept).maximum(_floor(lead, start, model.frame))
-    return Shape(Volume(tidied(grid), start.lower, start.voxel), learned, share)
+    return ShapedStart(Volume(tidied(grid), start.lower, start.voxel), learned, share)

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import normalize
 
 from recon.fields.colour import Appearance
-from recon.fields.sdf import Geometry
+from recon.fields.sdf import FieldValues
 from recon.fields.volume import sphere
 from recon.geometry.rig import Rays
 from recon.kernels.walk import PASSING, SOLID, walk, walk_twin
@@ -26,7 +26,7 @@ class Position(Appearance):
 
 def _field(points):
     distances, nearest = (points[:, None] - CENTRES).norm(dim=2).min(1)
-    return Geometry(distances - 0.3, normalize(points - CENTRES[nearest]), points[:, :0])
+    return FieldValues(distances - 0.3, normalize(points - CENTRES[nearest]), points[:, :0])
 
 
 def _distance(points):

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import normalize
 
 from recon.training.losses import neus_colour, neus_mask, outline_mask, relative_colour
-from recon.training.priors import curvature_loss, eikonal_loss, saturating, smoothness_loss
+from recon.training.regularisers import curvature_loss, eikonal_loss, saturating, smoothness_loss
 
 
 def _rendering(own, opacity, enters=False):

@@ -13,7 +13,7 @@ from recon.model.pictures import compare, path_between
 from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
-from recon.training.consistency import Hits, tangent_planes
+from recon.training.consistency import PatchHits, tangent_planes
 from recon.training.objective import Objective
 from recon.training.schedule import Schedule, learning_factor, planned_steps
 from recon.training.settings import TrainSettings
@@ -171,7 +171,9 @@ def test_tangent_planes_put_nearby_pixels_on_the_zero_level(block):
     poses, views, pixels = Rig.of(block.cameras).given(), torch.tensor([2]), torch.tensor([[90.0, 70]])
     rays = poses.rays(views, pixels)
     point, gradient, sdf = rays.origins + 3 * rays.directions, torch.tensor([0.3, 0.2, 0.1]) - rays.directions, 0.05
-    plane = tangent_planes(poses, Hits(views, pixels, point, torch.tensor([sdf]), gradient, torch.tensor([True])))[0]
+    plane = tangent_planes(poses, PatchHits(views, pixels, point, torch.tensor([sdf]), gradient, torch.tensor([True])))[
+        0
+    ]
     landed = rays.origins + poses.steps(views, pixels + torch.tensor([4, -3]))[0] / (plane @ torch.tensor([1.0, 4, -3]))
     assert abs(sdf + ((landed - point) * gradient).sum()) < 1e-5
 
