@@ -47,7 +47,8 @@ def load_capture(
         store, preview = cache or Path(scratch), cache and cache / PREVIEW_NAME
         case = MaskedCase.of(folder, read_calibration(folder, settings, store), settings)
         key = findings_key(case.with_outlines, case.masks, settings)
-        findings, saved = read_findings(store / FINDINGS_NAME, key), SavedMasks(store / MASKS_NAME, case.stated.views)
+        findings = read_findings(store / FINDINGS_NAME, key) or _findings_of_0_1_0(case, settings, store)
+        saved = SavedMasks(store / MASKS_NAME, case.stated.views)
         if findings and (not findings.outlines or saved.read(findings.outlines)):
             preview = None
         else:
@@ -67,6 +68,15 @@ def load_capture(
             log.info("%s in the run's folder shows the object's bounds and outline.", PREVIEW_NAME)
         capture = with_priors(capture, folder, calibration.priors, settings)
         return replace(capture, masks_found=bool(findings.outlines))
+
+
+def _findings_of_0_1_0(case: MaskedCase, settings: CaptureSettings, store: Path) -> Findings | None:
+    """That version found no outlines, so its frame also holds for `find_object = false`, which baselines now have."""
+    if settings.find_object:
+        return None
+    key = findings_key(case.with_outlines, case.masks, replace(settings, find_object=True))
+    findings = read_findings(store / FINDINGS_NAME, key)
+    return None if findings is None or findings.has_close_ups else findings
 
 
 def _examine(case: MaskedCase, settings: CaptureSettings, store: Path, preview: Path | None) -> Findings:

@@ -1,5 +1,6 @@
 """Checkpoints of every format load, and nothing else does."""
 
+import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 
 from benchmarks.tiny import CONF
 from recon import reconstruct
+from recon.capture.settings import CaptureSettings
 from recon.config.settings import entries_of
 from recon.errors import InputError
 from recon.experiment.folder import Folder
+from recon.loading.load import load_capture
 from recon.model.checkpoint import FORMAT_VERSION, DamagedCheckpointError, load_checkpoint
 from recon.model.migrations import recorded_choices
 from recon.training.optimiser import Optimiser
@@ -43,6 +46,13 @@ def test_a_baseline_of_format_1_keeps_every_moment_and_its_own_losses():
     recorded = {"model.sdf_network.geometric_init": True, "train.patch_weight": 1.0}
     assert recorded_choices(recorded)["train.patch_weight"] == 0
     assert recorded_choices(recorded | {"model.start": "hull"})["train.patch_weight"] == 1
+
+
+def test_a_baseline_of_0_1_0_keeps_its_frame(tiny_case, run_folder):
+    stored = json.loads((path := run_folder / "placement.json").read_text())
+    path.write_text(old := json.dumps({name: stored[name] for name in ("key", "placement", "renumbered")}))
+    load_capture(tiny_case, CaptureSettings(find_object=False), run_folder, with_photos=False)
+    assert path.read_text() == old
 
 
 def test_a_run_of_0_1_0_goes_on_as_smoothly_as_it_began():
