@@ -136,6 +136,8 @@ def find_shape(
     """
     if lead.unexplained >= _RELIABLE:
         lead = lead._replace(freedom=torch.ones_like(lead.freedom))
+    if photos.are_far_apart:  # one photo through a small hole would be enough to hollow out the whole object
+        levels = tuple(replace(level, walls=0) for level in levels)
     start = found = lead.surface
     learned: Weights = {}
     share = 0.0
