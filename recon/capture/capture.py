@@ -50,7 +50,7 @@ class Capture:
         """The cells of a photo's priors that may show the object."""
         assert self.priors is not None
         cells, usable = self.priors.cameras(self.cameras), self.usable(view)
-        usable = np.full(self.images.shape[1:3], 255, np.uint8) if usable is None else usable
+        usable = np.full(self.cameras.sizes.max(0)[::-1], 255, np.uint8) if usable is None else usable
         to_cells = cells.intrinsics[view] @ np.linalg.inv(self.cameras.intrinsics[view])
         return cv2.warpAffine(usable, to_cells[:2], cells.sizes[view], flags=cv2.INTER_NEAREST) > 127
 

@@ -88,6 +88,12 @@ def test_only_depth_of_one_scale_and_a_known_unit_gives_a_size(given, caplog):
     assert given("sensor", use_priors=False).priors is None
 
 
+def test_the_maps_are_read_alike_without_the_photos_pixels_as_for_an_export(given):
+    maskless = replace(given("sensor"), masks=None)
+    cells = replace(maskless, images=maskless.images[:, :0, :0]).prior_cells(0)
+    assert cells.any() and np.array_equal(cells, maskless.prior_cells(0))
+
+
 @pytest.mark.parametrize("kind", ["wrong_photo", "noise"])
 def test_bad_maps_serve_neither_the_start_nor_the_depth_loss(given, stereo, kind, caplog):
     capture = given(kind)
