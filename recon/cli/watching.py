@@ -16,6 +16,7 @@ from recon.cli.modes import Job, mode_function
 from recon.errors import InputError, ReconstructionError
 from recon.experiment import viewing
 from recon.experiment.clock import Clock
+from recon.printing.settings import ExportSettings
 from recon.viewer.editor import Editor
 from recon.viewer.server import serving
 from recon.viewer.watch import Watch
@@ -35,6 +36,7 @@ class _Watched:
         self._server, self._job, self._watch = server, job, Watch(server, self._retrain)
         self._before: Job | None = None  # to go back to, until the photos have been loaded with the page's settings
         self._asked: dict[str, Any] = {}
+        self._edited: ExportSettings | None = None  # as the editor of the folder's run left them
         self._has_ended = False
         self._failure: ReconstructionError | None = None
 
@@ -63,8 +65,9 @@ class _Watched:
         settings = replace(settings, dataset=replace(settings.dataset, **changes), export=settings.export.unedited())
         experiment = replace(job.experiment, settings=settings)
         job = replace(job, flags=Namespace(**vars(job.flags) | {"ckpt_name": None}), clock=Clock(job.clock.budget))
-        self._before, self._job = replace(job, resume=True), replace(job, experiment=experiment, resume=False)
-        self._asked = {}
+        edited = replace(job.experiment.settings, export=self._edited or job.experiment.settings.export)
+        self._before = replace(job, experiment=replace(job.experiment, settings=edited), resume=True)
+        self._job, self._asked, self._edited = replace(job, experiment=experiment, resume=False), {}, None
 
     def _train_and_show(self) -> None:
         self._has_ended, self._failure = False, None
@@ -72,6 +75,7 @@ class _Watched:
             try:
                 self._train()
                 pages.enter_context(closing(editor := self._open_editor()))
+                pages.callback(self._keep_edits, editor)
                 pages.callback(self._watch.show, True)
                 pages.callback(self._add_switch(editor).remove)
             except ReconstructionError as error:
@@ -80,6 +84,9 @@ class _Watched:
                 self._watch.say(f"The run failed. {error}")
             self._has_ended = True
             viewing.wait(lambda: self._asked)
+
+    def _keep_edits(self, editor: Editor) -> None:
+        self._edited = editor.settings
 
     def _train(self) -> None:
         self._watch.say("Reading the photos, and finding the cameras and the object.")
