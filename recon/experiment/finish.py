@@ -29,6 +29,7 @@ from recon.monitor.events import Meshed
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.report import write_report
 from recon.monitor.verdict import Effort, Verdict
+from recon.printing.sizing import millimetres_per_unit
 from recon.training.schedule import planned_steps
 from recon.training.settings import TrainSettings
 from recon.training.trainer import Trainer
@@ -50,6 +51,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
         copy_file(folder.numbered_mesh(trainer.step), folder.mesh)
     capture = as_trained(session.capture, model)
     capture = with_measured_scale(capture, mesh.vertices, experiment.settings.dataset)
+    capture = replace(capture, millimetres_per_unit=millimetres_per_unit(capture, experiment.settings.export))
     with clock.stage("judge"):
         evidence = Evidence(mesh, capture, session.photos, model)
         verdict = Verdict.of(evidence, _effort(session.trainer, plan))
@@ -79,6 +81,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
             unwritten = error
             log.warning("No print.3mf was written. %s", error)
         loose = printed.loose_share if printed else loose_share(largest_piece(shown.vertices, shown.faces)[2])
+    coverage = coverage and coverage.as_printed(printed)
     verdict, seconds = verdict.with_loose_pieces(loose), session.seconds()
     summary = {
         "case": experiment.name,

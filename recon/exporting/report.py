@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from recon.printing.printability import OVERHANG_DEGREES, Printability
-from recon.printing.solid import NOTABLY_LOOSE
+from recon.printing.solid import NOTABLY_LOOSE, percent_text
 from recon.printing.upright_box import size_text
 
 # Less of the surface than this is the tips of ridges and claws, which every scan has.
@@ -20,7 +20,7 @@ class ExportReport:
     sizing: str
     size_mm: list[float]  # the length, width and height of the smallest upright box
     faces: int
-    seen_share: float  # of the outer surface
+    seen_share: float  # of the outer surface, without its base
     world_to_file: list[list[float]]  # takes mesh.ply's coordinates to the file's
     printing: Printability | None  # None in a file for screens
     loose_share: float = 0.0  # of the volume, in pieces that were left out
@@ -29,8 +29,8 @@ class ExportReport:
     @property
     def loose_note(self) -> str:
         return (
-            f"Loose pieces with {self.loose_share:.1%} of the volume were left out; --mode view shows them, and a "
-            "pedestal may join them."
+            f"Loose pieces with {percent_text(self.loose_share)} of the volume were left out; --mode view shows them, "
+            "and a pedestal may join them."
         )
 
     @property
@@ -58,7 +58,7 @@ class ExportReport:
         return {
             "Size": f"{size_text(self.size_mm)} ({self.sizing})",
             "Faces": f"{self.faces:,}",
-            "Seen": f"{self.seen_share:.0%} of the outer surface",
+            "Seen": f"{self.seen_share:.0%} of the surface, not counting its base",
             **({"Edits": ", ".join(self.edits)} if self.edits else {}),
             **({} if self.printing is None else printing_rows(self.printing)),
         }

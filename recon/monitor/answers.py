@@ -21,7 +21,7 @@ def size_facts(
 ) -> dict[str, Any]:
     """Returns the sizes in summary.json. `millimetres` are those in a unit of the world frame, where known."""
     size = None if placement is None else _size_of_mesh(world_vertices, placement)
-    if printed and printed.printing:
+    if printed and printed.printing and not printed.edits:
         # A print has a flat base and a closed back. Its size is the one that a slicer will show.
         scale, pedestal = printed.scale, printed.printing.pedestal_mm
         length, width, height = (side / scale for side in printed.size_mm)

@@ -1,6 +1,6 @@
 """Where the cameras stood, and what they missed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import trimesh
@@ -8,13 +8,12 @@ from jaxtyping import Bool, Float, UInt8
 
 from recon.capture.capture import Capture
 from recon.errors import InputError
+from recon.exporting.report import ExportReport
 from recon.geometry.vectors import unit
 from recon.mesh.march import Faces
 from recon.mesh.ply import vertex_colours
-from recon.mesh.triangles import vertex_normals
+from recon.mesh.triangles import Shell, vertex_normals
 from recon.printing.placement import Placement, place
-
-_UNDERSIDE_SHARE = 0.03  # of the object's height
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Coverage:
     normals: Float[np.ndarray, "vertices 3"]
     colours: UInt8[np.ndarray, "vertices 3"]
     seen: Bool[np.ndarray, " vertices"]  # by two cameras or more
+    seen_share: float  # of the surface, without its base
 
     @classmethod
     def of(cls, mesh: trimesh.Trimesh, capture: Capture) -> "Coverage | None":
@@ -35,15 +35,12 @@ class Coverage:
         except InputError:
             return None
         normals = vertex_normals(placement.vertices, faces)
-        return cls(placement, faces, normals, colours, placement.sight.sees_surface(placement.vertices, normals))
+        seen = placement.sight.sees_surface(placement.vertices, normals)
+        return cls(placement, faces, normals, colours, seen, placement.seen_share(Shell(placement.vertices, faces)))
 
-    @property
-    def seen_share(self) -> float:
-        """Of the surface, less the side that the object rests on."""
-        floor, top = self.placement.lower[2], self.placement.upper[2]
-        return round(
-            float(self.seen[self.placement.vertices[:, 2] > floor + _UNDERSIDE_SHARE * (top - floor)].mean()), 3
-        )
+    def as_printed(self, printed: ExportReport | None) -> "Coverage":
+        """With the share that exports will give, if the print is of the object as it stands."""
+        return self if printed is None or printed.edits else replace(self, seen_share=printed.seen_share)
 
     @property
     def bearings(self) -> tuple[Float[np.ndarray, " views"], Float[np.ndarray, " views"]]:

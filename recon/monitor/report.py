@@ -19,7 +19,7 @@ from recon.monitor.charts import charts_of
 from recon.monitor.coverage import Coverage
 from recon.monitor.events import Curves
 from recon.monitor.images import WORST_ERROR, encoded, error_colours, panels
-from recon.printing.solid import NOTABLY_LOOSE
+from recon.printing.solid import NOTABLY_LOOSE, percent_text
 
 _FLAG = re.compile(r"(?<!\S)(--set \S*[\w\]]|--\w+)")  # set as code, so that no line ends after its hyphens
 _PICTURE_NAMES = {"photo": "Photo", "render": "Render", "normals": "Shape", "error": "Error"}
@@ -76,15 +76,16 @@ def write_report(
 
 
 def _about_print(printed: ExportReport | None, millimetres_per_unit: float | None) -> dict[str, Any]:
-    """Its own faces and share seen are left out, since the page gives the mesh's."""
+    """Its faces and its share seen are left out, since the page gives each once."""
     if printed is None or printed.printing is None:
         return {}
     enlargement = printed.scale / (millimetres_per_unit or printed.scale)
     return {
         "printing": printing_rows(printed.printing),
         "print_warnings": printing_warnings(printed.printing),
+        "edits": list(printed.edits),
         "pedestal_mm": printed.printing.pedestal_mm,
-        "loose": printed.loose_share > NOTABLY_LOOSE and f"{printed.loose_share:.0%}",
+        "loose": printed.loose_share > NOTABLY_LOOSE and percent_text(printed.loose_share),
         "enlargement": not math.isclose(enlargement, 1, rel_tol=1e-3) and f"{100 * enlargement:.4g}%",
     }
 

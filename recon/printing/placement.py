@@ -15,7 +15,7 @@ from recon.mesh.clean import cone_volumes
 from recon.mesh.lattice import Lattice
 from recon.mesh.march import Faces
 from recon.mesh.scan import Scan
-from recon.mesh.triangles import bounds
+from recon.mesh.triangles import Shell, area_vectors, bounds
 from recon.mesh.visibility import Sight
 
 Vector = Float[np.ndarray, " 3"]
@@ -24,6 +24,8 @@ _SURVEY_CELLS = (128, 256)  # for a coarse mesh and a fine one; gaps of under fi
 # In radii of the bounding sphere: how far a reconstructed table strays from its plane.
 _TABLE_ROUGHNESS = 0.015
 _EDITED_SIZES = (0.02, 8)  # outside these, a mesh is in other units
+_UNDERSIDE = 0.03  # of the object's height
+_SAMPLED_FACES = 50_000
 _LEVEL_COSINE = 0.9
 _SAME_COSINE = np.cos(np.radians(2))  # within this, a cut along the table gives the better base
 
@@ -43,6 +45,17 @@ class Placement:
     @property
     def middle(self) -> Vector:
         return (self.lower + self.upper) / 2
+
+    def seen_share(self, shell: Shell) -> float:
+        """The share of a surface's area that two cameras saw, less the side that the object rests on."""
+        vertices, faces = shell
+        heights = vertices[faces, 2].max(axis=1)
+        floor = max(self.lower[2], heights.min())
+        faces = faces[heights >= floor + _UNDERSIDE * (heights.max() - floor)]
+        some = faces[np.random.default_rng(0).integers(len(faces), size=_SAMPLED_FACES)]
+        vectors = area_vectors(vertices, some)
+        seen = self.sight.sees_surface(vertices[some[:, 0]], unit(vectors))
+        return round(float(np.average(seen, weights=np.linalg.norm(vectors, axis=1))), 3)
 
     def moved(self, motion: Float[np.ndarray, "4 4"], vertices: Points) -> "Placement":
         """For what is left of the object after editing, whose `vertices` are moved already."""

@@ -12,11 +12,11 @@ import trimesh
 from jaxtyping import Float
 
 from recon.errors import InputError
-from recon.geometry.vectors import Points, unit
+from recon.geometry.vectors import Points
 from recon.mesh.clean import cone_volumes, measure_pieces
 from recon.mesh.lattice import Lattice
 from recon.mesh.march import Faces, PointField
-from recon.mesh.triangles import Shell, area_vectors, bounds
+from recon.mesh.triangles import Shell, bounds
 from recon.printing.blank import Blank
 from recon.printing.body import Body
 from recon.printing.footing import Footing
@@ -28,8 +28,7 @@ from recon.printing.swatches import Swatches
 from recon.printing.upright_box import UprightBox, size_text
 
 NOTABLY_LOOSE = 0.02  # of the volume
-
-_PEDESTAL_MM = 2.0  # under an object that would fall over
+PEDESTAL_MM = 2.0  # under an object that would fall over
 
 
 @dataclass(frozen=True)
@@ -49,12 +48,8 @@ class Solid:
 
     @cached_property
     def seen_share(self) -> float:
-        """Of the outer surface."""
-        vertices, faces = self.outside
-        some = faces[np.random.default_rng(0).integers(len(faces), size=20_000)]
-        vectors = area_vectors(vertices, some)
-        seen = self.placement.sight.sees_surface(vertices[some[:, 0]], unit(vectors))
-        return float(np.average(seen, weights=np.linalg.norm(vectors, axis=1)))
+        """Of the outer surface, without its base."""
+        return self.placement.seen_share(self.outside)
 
     @cached_property
     def loose_share(self) -> float:
@@ -65,6 +60,11 @@ class Solid:
         return float(lost / (lost + cone_volumes(self.vertices, self.faces).sum()))
 
 
+def percent_text(share: float) -> str:
+    """To two figures, so that a share reads the same wherever it is given, and a small one is not 0%."""
+    return f"{float(f'{100 * share:.2g}'):g}%"
+
+
 def build_solid(
     blank: Blank, placement: Placement, sizing: Sizing, settings: ExportSettings, colours: Swatches | trimesh.Trimesh
 ) -> Solid:
@@ -73,7 +73,7 @@ def build_solid(
     base, height, pedestal_mm = footing.base, footing.top - footing.base, 0.0
     if _has_pedestal(footing, settings):
         height_mm = sizing.millimetres(blank.length, height) * height
-        pedestal_mm = settings.pedestal_mm or min(_PEDESTAL_MM, round(height_mm / 10, 1))
+        pedestal_mm = settings.pedestal_mm or min(PEDESTAL_MM, round(height_mm / 10, 1))
 
     # Walls and the pedestal are in millimetres, so they are made again if the size turns out otherwise than thought.
     millimetres = sizing.millimetres(blank.length, height, pedestal_mm)

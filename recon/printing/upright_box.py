@@ -29,8 +29,7 @@ class UprightBox(NamedTuple):
         return [self.length, self.width, self.height]
 
 
-def size_text(size: list[float], unit: str = "mm") -> str:
-    """A length, a width and a height, labelled."""
-    decimals = 1 if unit == "mm" else max(0, 2 - int(np.floor(np.log10(max(size)))))
-    length, width, height = (f"{side:.{decimals}f}" for side in size)
-    return f"{length} long x {width} wide x {height} high, in {unit}"
+def size_text(size: list[float]) -> str:
+    """A length, a width and a height in millimetres, labelled."""
+    length, width, height = size
+    return f"{length:.1f} long x {width:.1f} wide x {height:.1f} high, in mm"

@@ -6,6 +6,7 @@ import numpy as np
 import viser
 
 from recon.mesh.triangles import Shell, bounds
+from recon.printing.solid import percent_text
 from recon.printing.upright_box import size_text
 from recon.viewer.bench import OBJECT, Bench
 from recon.viewer.drawing import GREY, RED, coloured_glb
@@ -92,13 +93,13 @@ class Display:
             lines.insert(0, paragraph(size_text(made.layout.size_mm), "font-weight:600;font-size:.95em"))
             lines.insert(1, paragraph(f"At {solid.sizing.description}." + _how_to_scale(made)))
             if len(solid.dropped.faces):
-                share = f"{solid.loose_share:.1%} of the volume"
+                share = f"{percent_text(solid.loose_share)} of the volume"
                 lines.append(paragraph(f"The red pieces ({share}) are loose, and are left out.", "color:#c92a2a"))
         self._headline.content = "".join(lines)
         report = made.report if made is not None and state == _EXACT else None
         rows = [f"{name}: {value}" for name, value in report.rows.items() if name != "Size"] if report else []
-        notes = [paragraph(note, "color:#b45309") for note in report.warnings] if report else []
-        self._report.content = "".join([*map(paragraph, rows), *notes])
+        notes = [note for note in report.warnings if note != report.loose_note] if report else []
+        self._report.content = "".join([*map(paragraph, rows), *(paragraph(note, "color:#b45309") for note in notes)])
 
 
 def _how_to_scale(made: Made) -> str:

@@ -40,7 +40,7 @@ def test_a_dome_keeps_its_shape_and_is_measured_rightly(dome, printed, make_capt
     assert report.size_mm == pytest.approx([60, 60, 50], abs=0.1)
     assert report.printing.volume_cm3 == pytest.approx(np.pi * 50**2 * (90 - 50) / 3e3, rel=0.005)
     assert report.printing.base_cm2 == pytest.approx(np.pi * 5, rel=0.06)
-    assert report.seen_share == pytest.approx(3000 / 3500, abs=0.03)
+    assert report.seen_share > 0.97  # with its base it would be 3000 / 3500
     # The centre of mass is 25/12 mm above the ball's centre.
     assert report.printing.tipping_degrees == pytest.approx(np.degrees(np.arctan(500**0.5 / (20 + 25 / 12))), abs=1.5)
     assert report.printing.thin_share == report.printing.pedestal_mm == 0

@@ -17,4 +17,3 @@ def test_the_size_is_the_same_however_the_object_is_turned(angle):
 
 def test_the_sides_are_labelled():
     assert size_text([204.04, 127, 140]) == "204.0 long x 127.0 wide x 140.0 high, in mm"
-    assert size_text([0.1234, 0.05, 0.1], "units") == "0.123 long x 0.050 wide x 0.100 high, in units"

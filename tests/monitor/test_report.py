@@ -68,6 +68,7 @@ def test_a_good_run_in_a_tilted_frame_has_one_size_everywhere(visit, tiny, tiny_
     assert f"Size    {size_text(sides(size))}\nPrint   {root / 'print.3mf'}\n" in outcome.out
     for other in (summary["size_mm"], json.loads((root / "print.json").read_text())["size_mm"]):
         assert other == pytest.approx(sides(size), abs=0.051) and other == pytest.approx(10 * np.array(summary["size"]))
+    assert summary["seen_share"] == json.loads((root / "print.json").read_text())["seen_share"]
 
     text = page.inner_text("body").partition("\nSettings")[0]
     assert [len(re.findall(words, text)) for words in ("Length", "PSNR", r"saw \d+%|Seen", "[Ff]aces")] == [1, 1, 1, 1]
@@ -147,6 +148,17 @@ def test_a_smaller_print_on_a_pedestal_leaves_the_objects_size_alone(trained, ti
     write_report(report := tmp_path / "report.html", summary, coverage, {}, {}, printed, "")
     for said in ("50% of the true size", "a pedestal 3 mm thick.", "lacks loose pieces with 5%"):
         assert said in report.read_text("utf-8")
+
+
+def test_training_on_after_edits_keeps_the_objects_size_at_the_measured_scale(tiny, run_folder):
+    folder = Folder(run_folder)
+    size = folder.finished()["size"]
+    folder.summary.unlink()
+    folder.edits.write_text("export { up = [1, 0, 0], pedestal_mm = 0, measure = [0, 0, 0, 1, 0, 0, 2] }")
+    assert tiny(run_folder, "--is_continue").status == 0
+    summary = folder.finished()
+    assert summary["size_mm"] == pytest.approx(2 * np.array(size), rel=0.03)
+    assert summary["print_size_mm"][2] != pytest.approx(summary["size_mm"][2], rel=0.1)
 
 
 def test_a_close_up_is_the_objects_part_of_the_full_picture(trained, tiny_case):
