@@ -30,7 +30,7 @@ from recon.viewer.server import serving
 
 log = logging.getLogger(__name__)
 
-_SAVED = (*EDITS, "measure", "height_mm", "length_mm", "scale", "thicken", "hollow_mm")
+_SAVED = (*EDITS, "measure", "height_mm", "length_mm", "scale", "thicken", "hollow_mm", "pedestal_mm")
 _HEAD = "# Written by the page of --mode view, at each edit. Every export of this run obeys it.\n"
 
 

@@ -32,6 +32,14 @@ document.addEventListener("pointerdown", event => {
     else window.dispatchEvent(new Event("blur"));
 }, true);
 """
+# On a phone, viser's panel lies over the middle of the scene, where the object is. This gives each half of the screen.
+_HALVES = """
+document.head.appendChild(document.createElement("style")).textContent = `@media (max-width: 36em) {
+    #root { height: 50% !important }
+    [style*="max-height: 60%"] { max-height: 50% !important }
+    [style*="width: 20em"] { width: 100vw !important }
+}`;
+"""
 
 
 class _Server(viser.ViserServer):
@@ -55,7 +63,7 @@ def serving(title: str, port: int | None = None) -> Iterator[viser.ViserServer]:
         server.gui.main_panel.dock_right()
         server.gui.main_panel.set_width(340)
         server.scene.configure_default_lights(cast_shadow=False)
-        server.run_script(_TAPS)
+        server.run_script(_TAPS + _HALVES)
         _announce(f"http://127.0.0.1:{server.get_port()}")
         yield server
     finally:

@@ -29,6 +29,11 @@ window.drawn = [];
 for (const draw of ["drawElements", "drawArrays", "drawElementsInstanced", "drawArraysInstanced"])
     WebGL2RenderingContext.prototype[draw] = (_, corners) => drawn.push(corners / 3);
 """
+IS_SCENE_CLEAR = """() => {
+    const scene = document.querySelector("canvas").getBoundingClientRect();
+    const panel = document.querySelector('[style*="position: fixed"][style*="20em"]')?.getBoundingClientRect();
+    return panel?.width == 390 && panel.top >= scene.bottom && scene.height > 250;
+}"""
 
 
 class Visitor:
@@ -121,12 +126,18 @@ def test_edits_are_shown_saved_exported_and_repeated(with_visitor, tiny, tiny_ca
         until(lambda: not folder.saved_edits()["export.cuts"])
         visitor.press("Redo")
         visitor.sees("Edits: cuts, up")
+        visitor.choose("Tool", "Size and walls")
+        visitor.page.get_by_label("Pedestal").tap()
+        visitor.press("Apply")
+        visitor.sees("a pedestal 2 mm thick")
         shown.append(visitor.page.get_by_text("high, in mm").inner_text())
         faces = visitor.page.get_by_text("Faces:").inner_text().split()[1].replace(",", "")
         visitor.page.wait_for_function(f"drawn.includes({faces})")
         visitor.choose("Format", ".stl")
         visitor.press("Export")
         visitor.sees("Written, with its report")
+        visitor.page.set_viewport_size({"width": 390, "height": 700})
+        visitor.page.wait_for_function(IS_SCENE_CLEAR)
 
     assert with_visitor(edit, run_folder, "--mode", "view").status == 0
     (written,) = (run_folder / "exports").glob("*.stl")
