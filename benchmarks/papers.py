@@ -1,6 +1,6 @@
 """The comparison of the PET-NeuS paper, at sizes that one core can train: a table, and the meshes side by side.
 
-    python -m benchmarks.papers [METHOD ...] [--case clay_bust] [--seconds 300] [--runs exp/benchmarks] [--picture FILE]
+    python -m benchmarks.papers [METHOD ...] [--case clay_bust] [--seconds 240] [--runs exp/benchmarks] [--picture FILE]
 
 All start from a sphere, with NeuS's sampler and its colour, eikonal and mask losses. Finished runs are reused.
 """
@@ -66,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS))
     parser.add_argument("--case", default="clay_bust")
-    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seconds", type=float, default=240)
     parser.add_argument("--runs", type=Path, default=Path("exp/benchmarks"))
     parser.add_argument("--picture", type=Path)
     options = parser.parse_args()

@@ -22,6 +22,7 @@ from recon.stereo.outlines import Outlines
 from recon.stereo.photos import GreyPhotos, prepare_photos
 from recon.stereo.solid import opened, tidied
 from recon.stereo.start import Lead
+from recon.training.caves import without_caves
 from recon.training.hollows import Hollowing
 from recon.training.schedule import Schedule
 from recon.training.settings import TrainSettings
@@ -147,7 +148,7 @@ def find_shape(
         planned = train.shaping_steps * level.length
         learned, steps = _shaped(model, photos, field, level, train, learned, Schedule(planned, end))
         share += steps / planned / len(levels)
-        found = Volume(field.compose().detach(), field.base.lower, field.base.voxel)
+        found = without_caves(Volume(field.compose().detach(), field.base.lower, field.base.voxel), model.rig.centres)
     grid = _with_thin_parts(start, found, start)
     # The start's own detail returns where stereo gave it, unless it gave only some and the surface has left.
     moved, noise = grid - start.grid, _NOISE * (levels[-1].least_freedom > 0)

@@ -16,6 +16,7 @@ from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.stereo.start import starting_surface
 from recon.training.begin import begin
+from recon.training.caves import without_caves
 
 
 def _cup(points):
@@ -72,3 +73,17 @@ def test_each_level_of_the_pyramid_can_shift_the_whole_field_where_it_is_free():
         free = freedom[ball.grid > -4] > 0
         assert moved[~free].abs().max() < 1e-5 and moved[free].min() > 0.09 and moved[free].std() < 1e-4
         assert field.grid.min() >= -5
+
+
+def test_a_cave_behind_a_small_hole_is_filled_unless_a_camera_looks_into_it():
+    ball = sphere(0.8, 48)
+    nodes = ball.nodes()
+    shaft = torch.where(nodes[:, 2] > 0, 0.07 - nodes[:, :2].norm(dim=1), -1)
+    ball.grid.view(-1).clamp_(min=torch.maximum(0.5 - nodes.norm(dim=1), shaft) / ball.voxel)
+    around, middle = torch.tensor([[3.0, 0, 1], [-3, 0, 1], [0, 3, 1]]), torch.tensor([[0.0, 0, 0], [0.3, 0, 0]])
+    filled = without_caves(ball, around)
+    assert (ball(middle)[0] > 0).all() and (filled(middle)[0] < -0.1).all()
+    assert torch.equal(
+        filled.grid.view(-1)[nodes.norm(dim=1) > 0.8] > 0, ball.grid.view(-1)[nodes.norm(dim=1) > 0.8] > 0
+    )
+    assert without_caves(ball, torch.tensor([[0.0, 0, 30]]))(middle)[0][0] > 0
