@@ -30,7 +30,7 @@ from recon.fitting.model import FittedModel
 from recon.fitting.run import read_signal
 from recon.fitting.scores import image_scores
 from recon.fitting.settings import FitSettings
-from recon.fitting.shape import Shape
+from recon.fitting.shape import MeshDistances
 from recon.fitting.train import Signal, train
 from recon.metrics.images import psnr
 from recon.training.schedule import Schedule
@@ -63,7 +63,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _scores(signal: Signal, model: FittedModel) -> dict[str, Any]:
-    if isinstance(signal, Shape):
+    if isinstance(signal, MeshDistances):
         return {"iou": signal.iou(model)}
     assert isinstance(signal, Images)
     pairs = {name: (pixels, signal.maps[name] / np.float32(255)) for name, pixels in signal.decode(model)}

@@ -17,7 +17,7 @@ from recon.capture.views import View, cameras_of
 from recon.finding.clues import Clues
 from recon.finding.hull import Grid, Hull, Votes, hull_of, main_hull, pieces
 from recon.finding.shots import Map, Region, Shot
-from recon.finding.table import Table
+from recon.finding.table import TableViews
 from recon.placing.survey import spread_out
 
 _SCOUTS, _KEYS = 12, 60  # photos
@@ -45,7 +45,7 @@ class Agreement:
     shots: list[Shot]
     outlines: list[Region]
     hull: Hull
-    table: Table
+    table: TableViews
 
 
 def search(
@@ -54,7 +54,7 @@ def search(
     """`show` is given the scouts' outlines, long before the rest are drawn."""
     keys = _spread(views, _KEYS)
     witnesses = [] if clues.table is None else keys
-    table = Table(clues.table, in_parallel(lambda view: Shot.of(view, None, _WITNESS_MEGAPIXELS), witnesses))
+    table = TableViews(clues.table, in_parallel(lambda view: Shot.of(view, None, _WITNESS_MEGAPIXELS), witnesses))
 
     def prepared(
         chosen: list[View], box_of: Callable[[View], Box | None], megapixels: float

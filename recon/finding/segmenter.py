@@ -37,17 +37,17 @@ class Segmenter:
             config = json.loads((folder / "config.json").read_bytes())["vision_config"]["backbone_config"]
             stored = load_file(folder / "model.safetensors")
             model = Layer({name: weights.to(self._dtype) for name, weights in stored.items()})
-            waves = stored["shared_image_embedding.positional_embedding"].float().clone()
+            frequencies = stored["shared_image_embedding.positional_embedding"].float().clone()
             # A trial on a tiny picture finds any weights that are missing or of another shape.
             levels = Encoder(model, config, _TRIAL_SIDE)(torch.zeros(_TRIAL_SIDE, _TRIAL_SIDE, 3, dtype=self._dtype))
-            Decoder(model, waves, len(levels.coarse))(levels, torch.zeros(1, 1, 2), torch.tensor([[ON]]))
+            Decoder(model, frequencies, len(levels.coarse))(levels, torch.zeros(1, 1, 2), torch.tensor([[ON]]))
         except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(
                 f"{folder} holds no usable SAM 2 model ({cause}). "
                 "Copy it again, or pass --set dataset.use_segmenter=false."
             ) from error
-        self._encode, self._decode = Encoder(model, config, SIDE), Decoder(model, waves, SIDE // _TOKEN_SIDE)
+        self._encode, self._decode = Encoder(model, config, SIDE), Decoder(model, frequencies, SIDE // _TOKEN_SIDE)
 
     @torch.inference_mode()
     def embed(self, picture: UInt8[np.ndarray, "height width 3"]) -> Embedding:

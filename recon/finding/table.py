@@ -18,12 +18,12 @@ _LEAST_PARALLAX = np.radians(8)  # from nearly the same place, everything looks 
 
 
 @dataclass(frozen=True)
-class Table:
+class TableViews:
     plane: Plane | None
     witnesses: list[Shot]  # whole photos
     clear: list[np.ndarray] | None = None  # for each, 255 where the object is not in the way
 
-    def behind(self, hull: Hull) -> "Table":
+    def behind(self, hull: Hull) -> "TableViews":
         clear = in_parallel(lambda shot: depth_in(hull.shadow(shot)) < -0.003 * shot.side, self.witnesses)
         return replace(self, clear=[255 * region.view(np.uint8) for region in clear])
 

@@ -16,7 +16,7 @@ from recon.files import write_bytes
 from recon.fitting.images import MAP_SUFFIXES, Images
 from recon.fitting.model import FittedModel, load_model, save_model
 from recon.fitting.settings import FitSettings
-from recon.fitting.shape import MESH_SUFFIXES, Shape
+from recon.fitting.shape import MESH_SUFFIXES, MeshDistances
 from recon.fitting.train import Signal, train
 from recon.training.schedule import Schedule
 
@@ -41,7 +41,7 @@ def read_signal(
         known = " ".join(sorted(MAP_SUFFIXES) + sorted(MESH_SUFFIXES))
         raise InputError(f"{source} is neither an image nor a mesh. Give a folder of textures, or one of: {known}.")
     plan_encoder(settings.encoder, smooth=False)  # refuse bad settings before the slow distances
-    return Shape(source, settings, seed, deadline, stop)
+    return MeshDistances(source, settings, seed, deadline, stop)
 
 
 def fit(
@@ -65,7 +65,7 @@ def fit(
     began = time.monotonic()
     signal = read_signal(source, settings, seed, began + (deadline - began) / 3, stop)
     if settings.loss and (settings.loss == "mape") != (signal.loss == "mape"):
-        confs = "fit/sdf_*" if isinstance(signal, Shape) else "fit/image_* and fit/texture_*"
+        confs = "fit/sdf_*" if isinstance(signal, MeshDistances) else "fit/image_* and fit/texture_*"
         log.warning("fit.loss is %s, which may not suit %s. The confs for it are %s.", settings.loss, source, confs)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

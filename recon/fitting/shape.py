@@ -92,7 +92,7 @@ class _Solid:
         return np.where(inside, -distances, distances)
 
 
-class Shape:
+class MeshDistances:
     loss: Loss = "mape"
 
     def __init__(

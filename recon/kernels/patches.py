@@ -39,7 +39,7 @@ class Patches(NamedTuple):
     slots: Int[Tensor, "n k"]  # which of the view's neighbours to compare with; negative for none
 
 
-class Comparison(NamedTuple):
+class Matching(NamedTuple):
     neighbours: Int[Tensor, "views slots"]
     offsets: Float[Tensor, "2 pixels"]  # the patch's shape in pixels of its level; a multiple of eight of them
     noise: float  # a variance in grey levels, added to the patches' own so that blank ones score 0
@@ -54,7 +54,7 @@ def _sample_twin(pyramid: Pyramid, levels: Tensor, views: Tensor, x: Tensor, y: 
 
 
 def correlate_twin(
-    pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
+    pyramid: Pyramid, how: Matching, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
 ) -> Float[Tensor, "n k"]:
     """Each patch's correlation in each slot (0 where there is none, or it leaves the photo)."""
     views, centres, levels, slots = patches
@@ -223,7 +223,7 @@ def _pull_back_thread(patches: Any, geometry: Any, slopes: ndarray, upstream: nd
 
 class _Correlate(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pyramid: Pyramid, how: Comparison, patches: Patches, planes: Tensor, pairs: Tensor) -> Any:
+    def forward(ctx: Any, pyramid: Pyramid, how: Matching, patches: Patches, planes: Tensor, pairs: Tensor) -> Any:
         scores = planes.new_empty(patches.slots.shape)
         slopes = planes.new_zeros(len(planes) if any(ctx.needs_input_grad) else 0, scores.shape[1], 3, 3)
         ctx.kept = tuple(patches), (planes.detach(), pairs.detach()), slopes
@@ -241,7 +241,7 @@ class _Correlate(torch.autograd.Function):
 
 
 def correlate(
-    pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
+    pyramid: Pyramid, how: Matching, patches: Patches, planes: Float[Tensor, "n 3"], pairs: Float[Tensor, "v s 3 4"]
 ) -> Float[Tensor, "n k"]:
     """Differentiable in the planes and the pairs."""
     fits = has_kernels(planes.device) and how.offsets.shape[1] <= _MOST_PIXELS

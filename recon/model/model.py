@@ -25,7 +25,7 @@ from recon.kernels.launch import Scalar
 from recon.model.levels import PatchLevels
 from recon.rendering.hierarchical import neus_samples
 from recon.rendering.occupancy import OccupancyGrid
-from recon.rendering.renderer import Rendering, Scene, render
+from recon.rendering.renderer import Rendering, RenderInputs, render
 from recon.rendering.samples import Guide, Sampler, Samples
 from recon.rendering.settings import RendererSettings
 from recon.rendering.sparse import surface_samples, whole_ray_samples
@@ -165,11 +165,11 @@ class Model(nn.Module):
     def gains(self) -> Float[Tensor, "views 3"]:
         return (self.exposures - self.exposures.mean(0)).exp()
 
-    def scene(self, scheduled: Scalar) -> Scene:
+    def scene(self, scheduled: Scalar) -> RenderInputs:
         """With the `scheduled` s, unless that is learned."""
         sharpness = scheduled if self.variance is None else (10 * self.variance).exp().clamp(max=1e6)
         parts = self.colours, self.background, self.field.start, self.occupancy.volume
-        return Scene(self.settings.neus_renderer, sharpness, *parts)
+        return RenderInputs(self.settings.neus_renderer, sharpness, *parts)
 
     @torch.no_grad()
     def advance(self, progress: float, sharpness: float) -> None:

@@ -10,14 +10,14 @@ from trimesh import transform_points
 from recon.exporting.report import ExportReport
 from recon.geometry.vectors import Points
 from recon.monitor.verdict import FEWEST_STEPS, Verdict
-from recon.printing.placement import Placement
+from recon.printing.placement import Stance
 from recon.printing.upright_box import UprightBox
 
 _MARGIN = 0.02  # of the placement's box, which was measured on a coarser mesh
 
 
 def size_facts(
-    world_vertices: Points, placement: Placement | None, printed: ExportReport | None, millimetres: float | None
+    world_vertices: Points, placement: Stance | None, printed: ExportReport | None, millimetres: float | None
 ) -> dict[str, Any]:
     """Returns the sizes in summary.json. `millimetres` are those in a unit of the world frame, where known."""
     size = None if placement is None else _size_of_mesh(world_vertices, placement)
@@ -33,7 +33,7 @@ def size_facts(
     }
 
 
-def _size_of_mesh(world_vertices: Points, placement: Placement) -> list[float]:
+def _size_of_mesh(world_vertices: Points, placement: Stance) -> list[float]:
     """Measures what cameras saw above the table, in the world's units."""
     margin = _MARGIN * (placement.upper - placement.lower).max()
     vertices = transform_points(world_vertices, placement.from_world)

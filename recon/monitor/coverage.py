@@ -13,12 +13,12 @@ from recon.geometry.vectors import unit
 from recon.mesh.march import Faces
 from recon.mesh.ply import vertex_colours
 from recon.mesh.triangles import Shell, vertex_normals
-from recon.printing.placement import Placement, place
+from recon.printing.placement import Stance, place
 
 
 @dataclass(frozen=True)
 class Coverage:
-    placement: Placement
+    placement: Stance
     faces: Faces
     normals: Float[np.ndarray, "vertices 3"]
     colours: UInt8[np.ndarray, "vertices 3"]

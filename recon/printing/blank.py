@@ -15,7 +15,7 @@ from recon.mesh.triangles import Shell, area_vectors, bounds
 from recon.printing.body import Body, Planes
 from recon.printing.closure import BACKING, Closure, close_unseen
 from recon.printing.footing import Footing, choose_footing
-from recon.printing.placement import Placement, Vector
+from recon.printing.placement import Stance, Vector
 from recon.printing.upright_box import UprightBox
 
 _CLOSURE_CELLS, _MOST_CELLS = 96, 1500
@@ -35,7 +35,7 @@ class Blank:
     planes: Planes | None = None
 
     @classmethod
-    def as_seen(cls, placement: Placement, shell: Shell) -> "Blank":
+    def as_seen(cls, placement: Stance, shell: Shell) -> "Blank":
         """A trained mesh, whose unseen parts are closed on a coarse lattice."""
         lower, upper = _with_margin(placement.lower, placement.upper)
         cell = (placement.upper - placement.lower).max() / _CLOSURE_CELLS

@@ -18,7 +18,7 @@ from recon.mesh.scan import Scan
 from recon.mesh.smooth import smoothed
 from recon.mesh.triangles import Shell, bounds
 from recon.printing.body import Body, Planes
-from recon.printing.placement import Placement
+from recon.printing.placement import Stance
 from recon.printing.settings import ExportSettings
 from recon.printing.swatches import Swatches
 from recon.printing.upright_box import UprightBox
@@ -124,7 +124,7 @@ def _piece_at(
     return piece if ((point > lower - near) & (point < upper + near)).all() else None
 
 
-def turning(settings: ExportSettings, placement: Placement) -> Matrix:
+def turning(settings: ExportSettings, placement: Stance) -> Matrix:
     """The turn about the object's middle that takes `up` to Z, and `front` towards -Y or else by the shortest way."""
     axes = placement.from_world[:3, :3]
     up = np.array([0.0, 0, 1]) if settings.up is None else unit(axes @ settings.up)

@@ -31,7 +31,7 @@ _SAME_COSINE = np.cos(np.radians(2))  # within this, a cut along the table gives
 
 
 @dataclass(frozen=True)
-class Placement:
+class Stance:
     """The object in an upright frame: the unit sphere's, turned so that Z is up and -Y faces the cameras."""
 
     from_world: Float[np.ndarray, "4 4"]
@@ -57,14 +57,14 @@ class Placement:
         seen = self.sight.sees_surface(vertices[some[:, 0]], unit(vectors))
         return round(float(np.average(seen, weights=np.linalg.norm(vectors, axis=1))), 3)
 
-    def moved(self, motion: Float[np.ndarray, "4 4"], vertices: Points) -> "Placement":
+    def moved(self, motion: Float[np.ndarray, "4 4"], vertices: Points) -> "Stance":
         """For what is left of the object after editing, whose `vertices` are moved already."""
         sight, up = replace(self.sight, cameras=self.sight.cameras.transformed(motion)), motion[:3, :3] @ self.up
         lower, upper = bounds(vertices)
-        return Placement(motion @ self.from_world, vertices, self.cameras.transformed(motion), up, lower, upper, sight)
+        return Stance(motion @ self.from_world, vertices, self.cameras.transformed(motion), up, lower, upper, sight)
 
 
-def place(world_vertices: Points, faces: Faces, capture: Capture, is_edited: bool = False) -> Placement:
+def place(world_vertices: Points, faces: Faces, capture: Capture, is_edited: bool = False) -> Stance:
     """Stands the object on its support, be that a table or a wall, unless it has none or dataset.up says otherwise.
 
     Of a mesh that `is_edited`, unseen parts count too, and so does whatever was added under the table.
@@ -111,7 +111,7 @@ def place(world_vertices: Points, faces: Faces, capture: Capture, is_edited: boo
     lower, upper = np.r_[above[:, :2].min(axis=0), floor], above.max(axis=0)
     motion = block_diag(turn, 1)
     sight = replace(sight, cameras=sight.cameras.transformed(motion))
-    return Placement(motion @ from_world, vertices, capture.cameras.transformed(motion), turn @ up, lower, upper, sight)
+    return Stance(motion @ from_world, vertices, capture.cameras.transformed(motion), turn @ up, lower, upper, sight)
 
 
 def _check_frame(vertices: Points) -> None:

@@ -21,7 +21,7 @@ from recon.printing.blank import Blank
 from recon.printing.body import Body
 from recon.printing.footing import Footing
 from recon.printing.hollow import Cavity, plan_cavity
-from recon.printing.placement import Placement
+from recon.printing.placement import Stance
 from recon.printing.settings import ExportSettings
 from recon.printing.sizing import Sizing
 from recon.printing.swatches import Swatches
@@ -37,7 +37,7 @@ class Solid:
 
     vertices: Points
     faces: Faces
-    placement: Placement
+    placement: Stance
     sizing: Sizing
     pedestal_mm: float
     outside: Shell  # the object's outer surface, without the pedestal
@@ -66,7 +66,7 @@ def percent_text(share: float) -> str:
 
 
 def build_solid(
-    blank: Blank, placement: Placement, sizing: Sizing, settings: ExportSettings, colours: Swatches | trimesh.Trimesh
+    blank: Blank, placement: Stance, sizing: Sizing, settings: ExportSettings, colours: Swatches | trimesh.Trimesh
 ) -> Solid:
     """`colours` are samples in the blank's frame, or else the mesh whose faces the blank has."""
     body, footing = blank.standing(_spacing(blank, sizing, settings))

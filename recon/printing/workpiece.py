@@ -13,7 +13,7 @@ from recon.mesh.mend import mend
 from recon.mesh.triangles import Shell
 from recon.printing.blank import Blank
 from recon.printing.edits import Whole, carve, choose_pieces, cutting_planes, smooth, turning
-from recon.printing.placement import Placement, place
+from recon.printing.placement import Stance, place
 from recon.printing.settings import ExportSettings
 from recon.printing.sizing import Sizing
 from recon.printing.solid import Solid, build_solid
@@ -38,7 +38,7 @@ class Workpiece:
         return cls(mended, capture, given_faces)
 
     @cached_property
-    def placement(self) -> Placement:
+    def placement(self) -> Stance:
         vertices, faces = np.asarray(self.mesh.vertices), np.asarray(self.mesh.faces)
         return place(vertices, faces, self.capture, is_edited=self.given_faces is not None)
 

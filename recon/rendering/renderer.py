@@ -20,7 +20,7 @@ from recon.rendering.settings import RendererSettings
 _FAR = 30.0  # s * S of open space
 
 
-class Scene(NamedTuple):
+class RenderInputs(NamedTuple):
     """All that a rendering depends on, but for the field's values at the samples."""
 
     settings: RendererSettings
@@ -78,7 +78,7 @@ def _following_transmittance(samples: Samples, logits: Float[Tensor, " samples"]
     return log_transmittance_between(entering, leaving)
 
 
-def _tiling_transmittance(scene: Scene, samples: Samples, geometry: FieldValues, lengths: Along) -> Along:
+def _tiling_transmittance(scene: RenderInputs, samples: Samples, geometry: FieldValues, lengths: Along) -> Along:
     """log(1 - alpha) of sections of known lengths, over which S follows its gradient."""
     slopes = samples.unpack((geometry.gradient * samples.rays.directions[samples.owners]).sum(1), 0)
     drops = ((1 - slopes) / 2).relu().lerp((-slopes).relu(), scene.annealed) * lengths
@@ -103,7 +103,7 @@ def _with_background(
     return (weights * ~outside)[:, :own], through, light
 
 
-def render(scene: Scene, samples: Samples, geometry: FieldValues, gains: Float[Tensor, "rays 3"]) -> Rendering:
+def render(scene: RenderInputs, samples: Samples, geometry: FieldValues, gains: Float[Tensor, "rays 3"]) -> Rendering:
     """`geometry` is the field at the samples' points, and `gains` are the exposures of the rays' photos."""
     if samples.edges is None:
         log_transmittance = _following_transmittance(samples, geometry.sdf * scene.sharpness)

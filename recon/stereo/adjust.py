@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from recon.geometry.rig import Rig
-from recon.kernels.patches import Comparison, Patches, Pyramid, correlate
+from recon.kernels.patches import Matching, Patches, Pyramid, correlate
 
 _STEPS = 40
 _RATE = 0.12  # pixels of the patches' level
@@ -13,7 +13,7 @@ _NOTICEABLE = 0.12  # likewise; the adjustment's own noise stays under this
 
 
 @torch.enable_grad()
-def adjust_poses(rig: Rig, pyramid: Pyramid, how: Comparison, patches: Patches, planes: Float[Tensor, "n 3"]) -> bool:
+def adjust_poses(rig: Rig, pyramid: Pyramid, how: Matching, patches: Patches, planes: Float[Tensor, "n 3"]) -> bool:
     """Correct `rig` from patches of one level, and say whether it needed it. Cameras that fit are left as they are."""
     pixel, before, given = 2.0 ** int(patches.levels[0]), rig.motions().detach(), rig.corrections.detach().clone()
     # A unit moves a plane by about three pixel widths along its ray, which is about one pixel in a neighbour.

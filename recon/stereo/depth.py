@@ -13,7 +13,7 @@ from torch import Tensor
 from recon.capture.capture import Capture
 from recon.geometry.rig import Poses, Rig
 from recon.kernels.gpu.memory import out_of_memory_advice
-from recon.kernels.patches import Comparison, Patches, correlate
+from recon.kernels.patches import Matching, Patches, correlate
 from recon.stereo.adjust import adjust_poses
 from recon.stereo.photos import PHOTO_SIZE, GreyPhotos, patch_offsets
 
@@ -71,7 +71,7 @@ class _Search:
         views, pixels = cells[:, 0].contiguous(), _pixels(cells, stride)
         slots = torch.arange(min(_SOURCES, photos.neighbours.shape[1]), device=views.device).repeat(len(views), 1)
         self.patches = Patches(views, pixels, torch.full_like(views, level), slots)
-        self.how = Comparison(photos.neighbours, patch_offsets(self.effort.pixels).to(pixels), _NOISE)
+        self.how = Matching(photos.neighbours, patch_offsets(self.effort.pixels).to(pixels), _NOISE)
         self.pairs = poses.pairs(photos.neighbours)
         self.planes, self.scores = pixels.new_zeros(len(views), 3), pixels.new_full((len(views),), -1)
         self.index = torch.full(wanted.shape, -1, dtype=torch.int32, device=views.device)

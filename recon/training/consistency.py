@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
-from recon.kernels.patches import Comparison, Patches, correlate
+from recon.kernels.patches import Matching, Patches, correlate
 from recon.model.levels import PatchLevels
 from recon.stereo.photos import GreyPhotos, patch_offsets
 from recon.training.settings import TrainSettings
@@ -45,7 +45,7 @@ class PatchLoss:
     ) -> None:
         self.photos, self.levels, self.settings, self.generator = photos, levels, settings, generator
         offsets = patch_offsets(_PIXELS).to(generator.device)
-        self.how = Comparison(photos.neighbours, offsets, _NOISE)
+        self.how = Matching(photos.neighbours, offsets, _NOISE)
         self.level = torch.zeros((), device=generator.device)
 
     def prepare(self, progress: float) -> None:

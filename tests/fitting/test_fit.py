@@ -22,7 +22,7 @@ from recon.fitting.images import Images
 from recon.fitting.model import FORMAT_VERSION, Domain, FittedModel, encoder_settings, load_model, save_model
 from recon.fitting.run import fit
 from recon.fitting.settings import FitEncoderSettings, FitSettings
-from recon.fitting.shape import Shape, occupancy
+from recon.fitting.shape import MeshDistances, occupancy
 from recon.metrics.geometry import Geometry
 from recon.metrics.images import psnr
 from recon.metrics.queries import MeshQueries
@@ -282,7 +282,7 @@ def test_faces_buried_in_another_part_are_no_surface(tmp_path):
     pytest.importorskip("open3d", reason="distances to a mesh need Open3D")
     halves = [trimesh.creation.box(bounds=[[low, -1, -1], [high, 1, 1]]) for low, high in ((-1, 0.2), (-0.2, 1))]
     trimesh.Scene(halves).export(tmp_path / "cube.glb")
-    shape = Shape(tmp_path / "cube.glb", SMALL)
+    shape = MeshDistances(tmp_path / "cube.glb", SMALL)
     points, distances = shape.draw(5000, torch.Generator().manual_seed(0))
     side = shape.domain.extent[0]
     depths = 1 - points.abs().amax(1) * side / 2

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from recon.kernels.patches import GREY_STEPS, Comparison, Patches, Pyramid, correlate, correlate_twin
+from recon.kernels.patches import GREY_STEPS, Matching, Patches, Pyramid, correlate, correlate_twin
 from recon.stereo.photos import patch_offsets
 
 WIDTH, HEIGHT, SHIFT = 96, 64, 6
@@ -22,7 +22,7 @@ def rig():
     centres = (torch.rand(100, 2, generator=generator) * torch.tensor([60, 40]) + torch.tensor([18, 12])).round()
     views, levels = torch.arange(100) % 2, torch.arange(100) // 50
     patches = Patches(views, centres, levels, torch.tensor([0, -1]).repeat(100, 1))
-    return pyramid, Comparison(torch.tensor([[1], [0]]), patch_offsets(24), 0.01), patches, pairs, generator
+    return pyramid, Matching(torch.tensor([[1], [0]]), patch_offsets(24), 0.01), patches, pairs, generator
 
 
 def test_the_true_plane_correlates_fully_whatever_the_exposure(rig):

@@ -10,7 +10,7 @@ from recon.fields.volume import sphere
 from recon.geometry.rig import Rays
 from recon.kernels.walk import PASSING, SOLID, walk, walk_twin
 from recon.rendering.hierarchical import neus_samples, quantiles
-from recon.rendering.renderer import Scene, render
+from recon.rendering.renderer import RenderInputs, render
 from recon.rendering.samples import Guide
 from recon.rendering.settings import RendererSettings
 from recon.rendering.sparse import surface_samples, whole_ray_samples
@@ -49,7 +49,10 @@ def rays():
 
 @pytest.mark.parametrize(("sampler", "sharpness"), [("surface", 150.0), ("whole", 150.0), ("whole", 50.0)])
 def test_a_few_sections_render_what_dense_ones_do(sampler, sharpness, occupancy, rays):
-    still, scene = torch.zeros(len(rays.origins)), Scene(DENSE, sharpness, Position(), None, occupancy, occupancy)
+    still, scene = (
+        torch.zeros(len(rays.origins)),
+        RenderInputs(DENSE, sharpness, Position(), None, occupancy, occupancy),
+    )
     guide = Guide(_distance, occupancy, sharpness, still, DENSE)
     sample, count = (surface_samples, 2) if sampler == "surface" else (whole_ray_samples, 12)
     sparse = sample(rays, guide._replace(settings=RendererSettings(sampler, count)))

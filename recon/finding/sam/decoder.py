@@ -13,9 +13,9 @@ _MASKS = [1, 2, 3]  # mask 0 is for when only one answer is wanted
 
 
 class Decoder:
-    def __init__(self, model: Layer, waves: Float[Tensor, "2 frequencies"], side: int) -> None:
-        """For `side` squared coarse tokens. `waves` encode places, in float32: in bfloat16, hints move by pixels."""
-        self._decoder, self._prompts, self._waves = model / "mask_decoder", model / "prompt_encoder", waves
+    def __init__(self, model: Layer, frequencies: Float[Tensor, "2 frequencies"], side: int) -> None:
+        """For `side` squared coarse tokens. `frequencies` encode places, in float32: bfloat16 moves hints by pixels."""
+        self._decoder, self._prompts, self._frequencies = model / "mask_decoder", model / "prompt_encoder", frequencies
         kinds = ("obj_score_token", "iou_token", "mask_tokens")
         self._outputs = torch.cat([self._decoder[f"{kind}.weight"] for kind in kinds])
         steps = (torch.arange(side) + 0.5) / side
@@ -40,7 +40,7 @@ class Decoder:
         return logits, _head(decoder / "iou_prediction_head", answers[:, 1]).sigmoid()[:, _MASKS]
 
     def _encoded(self, places: Float[Tensor, "*batch 2"]) -> Tokens:
-        phases = 2 * torch.pi * (2 * places - 1) @ self._waves
+        phases = 2 * torch.pi * (2 * places - 1) @ self._frequencies
         return torch.cat([phases.sin(), phases.cos()], -1).to(self._outputs.dtype)
 
     def _two_way(self, asked: Sequence, image: Sequence) -> tuple[Sequence, Sequence]:

@@ -13,7 +13,7 @@ from recon.kernels.launch import map_tensors
 from recon.kernels.lookup import lookup
 from recon.kernels.lookup_plan import LookupPlan, lookup_twin
 from recon.kernels.march import march, march_twin
-from recon.kernels.patches import GREY_STEPS, Comparison, Patches, Pyramid, correlate, correlate_twin
+from recon.kernels.patches import GREY_STEPS, Matching, Patches, Pyramid, correlate, correlate_twin
 from recon.kernels.volume import spline, spline_twin
 from recon.kernels.walk import walk, walk_twin
 
@@ -105,7 +105,7 @@ def _patch_probe(generator: torch.Generator) -> Probe:
     wall = avg_pool2d(torch.rand(1, 26, 37, generator=generator), 3, 1)[0] * 200 * GREY_STEPS
     pixels = torch.stack([wall[:, 3:], wall[:, :32]]).flatten().short()
     pyramid = Pyramid(pixels, torch.tensor([[[0, 32, 24], [32 * 24, 32, 24]]]))
-    how = Comparison(torch.tensor([[1], [0]]), torch.cartesian_prod(*[torch.tensor([0.0, 1, -1, 2])] * 2).T, 0.01)
+    how = Matching(torch.tensor([[1], [0]]), torch.cartesian_prod(*[torch.tensor([0.0, 1, -1, 2])] * 2).T, 0.01)
     centres = torch.randint(8, 17, (ITEMS, 2), generator=generator).float()
     views = torch.arange(ITEMS) % 2
     patches = Patches(views, centres, torch.zeros_like(views), torch.tensor([0, -1]).repeat(ITEMS, 1))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from recon.geometry.cameras import Cameras
 from recon.geometry.rig import Rig
-from recon.kernels.patches import Comparison, Patches, correlate
+from recon.kernels.patches import Matching, Patches, correlate
 from recon.monitor.judging.sights import Spots
 from recon.stereo.photos import GreyPhotos, patch_offsets
 
@@ -45,7 +45,7 @@ class Matcher:
         views, pixels = (part.repeat_interleave(count, 0) for part in (self.views, self.pixels))
         slots = torch.arange(sources, device=views.device).repeat(len(views), 1)
         patches = Patches(views, pixels, torch.full_like(views, level), slots)
-        how = Comparison(self.neighbours, patch_offsets(_PIXELS).to(pixels), _NOISE)
+        how = Matching(self.neighbours, patch_offsets(_PIXELS).to(pixels), _NOISE)
         pairs: Tensor = self.pairs + self.pairs.new_tensor([*shift, 0])[:, None] * self.pairs[:, :, 2:]
         found = correlate(self.photos.pyramid, how, patches, planes.view(-1, 3), pairs)
         return found.view(-1, count, sources).cpu().numpy()
