@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -32,6 +33,7 @@ from recon.fitting.scores import image_scores
 from recon.fitting.settings import FitSettings
 from recon.fitting.shape import MeshDistances
 from recon.fitting.train import Signal, train
+from recon.kernels.mlp import MlpPlan, mlp_loss
 from recon.metrics.images import psnr
 from recon.training.schedule import Schedule
 
@@ -176,6 +178,19 @@ class Bench:
         axes.legend()
         figure.savefig(self.runs / "parameters.png")
 
+    def decoder(self) -> None:
+        """The decoder's kernel alone, against torch's layers: a loss and its gradients, for one batch."""
+        plan, inputs, targets = MlpPlan((48, 64, 64, 64, 3), "gelu"), torch.randn(4096, 48), torch.rand(4096, 3)
+        weights, inputs = (0.1 * torch.randn(plan.length)).requires_grad_(), inputs.requires_grad_()
+        hidden = (part for sizes in pairwise(plan.sizes[:-1]) for part in (nn.Linear(*sizes), nn.GELU("tanh")))
+        layers = nn.Sequential(*hidden, nn.Linear(*plan.sizes[-2:]))
+        works = {
+            "kernel": lambda: mlp_loss(plan, weights, inputs, targets, "l2").backward(),
+            "nn.Sequential": lambda: mse_loss(layers(inputs), targets).backward(),
+        }
+        for name, work in works.items():
+            print(f"{name}: {min(_seconds(work) for _ in range(30)) / len(inputs) * 1e9:.0f} ns a point")
+
     def _nanoseconds(self, name: str) -> list[float]:
         """A point: to fit here, to fit on grid_sample, and to decode on each. Each is the best of five."""
         signal, generator, steps = _signal(self.images[-1]), torch.Generator(), 100
@@ -210,7 +225,7 @@ def _files(folder: Path, names: Sequence[str] | None, suffix: str) -> list[Path]
 
 
 def main() -> None:
-    parts = ("kodak", "long", "textures", "sdf", "parameters", "speed")
+    parts = ("kodak", "long", "textures", "sdf", "parameters", "speed", "decoder")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(parts)}; all by default")
