@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from benchmarks.figures import shaded
 from benchmarks.reconstruction import SURFACE, Bench
@@ -47,13 +47,14 @@ METHODS = {  # each one's conf, and what makes it small
     "PET-NeuS": ("pet_neus", _PET),
     "PET-NeuS with PEPS": ("pet_neus", _PET | {"model.encoder.peps": True, "model.encoder.peps_levels": [0, 0, 0, 3]}),
 }
-_VIEW = 4
+_FRONT = (0.5, -1, -0.3)
 
 
 def picture(case: Path, meshes: dict[str, trimesh.Trimesh], path: Path) -> None:
     capture = load_capture(case)
-    camera = capture.cameras.transformed(capture.to_world).select([_VIEW])
-    tiles = {name: shaded(mesh, camera) for name, mesh in meshes.items()}
+    cameras = capture.cameras.transformed(capture.to_world)
+    camera = cameras.select([int((cameras.centres @ _FRONT).argmax())])
+    tiles = {name: ImageOps.expand(shaded(mesh, camera), 30, "white") for name, mesh in meshes.items()}
     rows, columns = np.nonzero(np.asarray(next(iter(tiles.values())))[..., 0] < 255)
     box = np.array([columns.min() - 8, rows.min() - 30, columns.max() + 8, rows.max() + 8]).tolist()
     labelled = [tile.crop(box) for tile in tiles.values()]
