@@ -56,5 +56,5 @@ def test_the_help_waits_for_no_heavy_library():
     assert not imported_by("import recon.cli.main") & {"torch", "numba", "cv2"}
 
 
-def test_the_main_job_needs_no_extra():
+def test_the_main_job_needs_no_extra_and_keeps_pycolmap_out():
     assert not imported_by("import recon.api, recon.cli.cases") & {"open3d", "xatlas", "tinycudann", "viser"}

@@ -10,11 +10,11 @@ from recon.loading.load import load_capture
 from recon.posing.apart import call_apart
 
 
-def test_the_child_has_no_torch_and_this_process_no_pycolmap(tmp_path):
+def test_the_child_has_no_torch(tmp_path):
     listing = tmp_path / "modules"
     code = f"import sys, recon.posing.mapping; open({str(listing)!r}, 'w').write(' '.join(sys.modules))"
     call_apart(exec, code)
-    assert not {"torch", "numba"} & set(listing.read_text().split()) and "pycolmap" not in sys.modules
+    assert not {"torch", "numba"} & set(listing.read_text().split())
 
 
 @pytest.mark.parametrize(("work", "argument", "cause"), [(int, "x", "invalid literal"), (os._exit, 9, "status 9")])

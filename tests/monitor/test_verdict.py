@@ -156,7 +156,8 @@ def test_warnings_are_kept_without_paths_and_outlast_a_stop(tiny, tiny_case, tmp
     assert str(root) in tiny(root, "--case", case, "--is_continue", "--end_iter", 3).err
     warnings, page = Folder(root).finished()["warnings"], Folder(root).report.read_text("utf-8")
     assert "--image_idx has no effect" in warnings[0] and "Passing over ckpt_000002.pth" in warnings[1]
-    assert all(warning in page for warning in warnings) and str(tmp_path) not in page + json.dumps(warnings)
+    assert all(warning in page.replace("<code>", "").replace("</code>", "") for warning in warnings)
+    assert str(tmp_path) not in page + json.dumps(warnings)
 
 
 def test_only_absolute_paths_lose_their_folders(tmp_path):
