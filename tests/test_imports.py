@@ -57,4 +57,10 @@ def test_the_help_waits_for_no_heavy_library():
 
 
 def test_the_main_job_needs_no_extra_and_keeps_pycolmap_out():
-    assert not imported_by("import recon.api, recon.cli.cases") & {"open3d", "xatlas", "tinycudann", "viser"}
+    assert not imported_by("import recon.api, recon.cli.cases") & {
+        "open3d",
+        "xatlas",
+        "tinycudann",
+        "viser",
+        "pycolmap",
+    }

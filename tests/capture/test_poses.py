@@ -44,6 +44,7 @@ def test_photos_alone_are_posed_once_and_stood_upright(make_scene, tmp_path, mon
     exif[274] = 6
     for path in photos.iterdir():  # stored sideways, as phones do
         Image.open(path).rotate(90, expand=True).save(path, exif=exif)
+    monkeypatch.delitem(sys.modules, "pycolmap", raising=False)  # which other tests use as a reference
     capture = load_capture(photos, cache=tmp_path / "run")
     assert camera_error(capture.cameras.centres, scene) < 0.01
     assert capture.up[2] > 0.99 and capture.support[2] > 0.99 and capture.images.shape[2] > capture.images.shape[1]
