@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Collection
 
-from recon.config.settings import Request, entries_of, settings_from
+from recon.config.settings import PLACE_KEYS, Request, entries_of, settings_from
 from recon.errors import InputError
 from recon.experiment.cases import Experiment
 
 log = logging.getLogger(__name__)
 
 # They change neither the photos nor the surface.
-_FREE = ("dataset.check_cameras", "dataset.data_dir", "dataset.object_cameras_name", "dataset.segmenter_folder")
+_FREE = ("dataset.check_cameras", "dataset.object_cameras_name", *PLACE_KEYS)
 _SIZE_AND_STANCE = (
     "dataset.up",
     "dataset.millimetres_per_unit",

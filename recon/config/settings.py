@@ -25,6 +25,7 @@ from recon.training.settings import TrainSettings
 
 RESULT_SECTIONS = ("dataset", "model", "train", "mesh")  # the ones that shape mesh.ply
 REMEMBERED_SECTIONS = (*RESULT_SECTIONS, "export", "evaluate")
+PLACE_KEYS = ("dataset.data_dir", "dataset.segmenter_folder")  # where files lie, which changes no result
 _FOLDER = "general.base_exp_dir"
 _REFERENCES = ("evaluate.reference", "evaluate.dtu_dir")
 _PATHS = (_FOLDER, "dataset.data_dir", "dataset.render_cameras_name", "dataset.segmenter_folder", *_REFERENCES)

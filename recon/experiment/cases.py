@@ -10,7 +10,7 @@ from typing import Any
 from recon.capture.capture import Capture
 from recon.capture.cases import find_case, is_name
 from recon.capture.remembered import FINDINGS_NAME
-from recon.config.settings import RESULT_SECTIONS, Request, Settings, differing, overlaid, settings_from
+from recon.config.settings import PLACE_KEYS, RESULT_SECTIONS, Request, Settings, differing, overlaid, settings_from
 from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.extensions import Extensions
@@ -46,7 +46,7 @@ class Experiment:
     def changed_settings(self, sections: tuple[str, ...] = RESULT_SECTIONS) -> list[str]:
         """Those that would give another result than the folder's run. Where the case lies does not."""
         keys = differing(self.settings, settings_from(self.folder.recorded()), sections)
-        return [key for key in keys if key not in ("dataset.data_dir", "dataset.segmenter_folder")]
+        return [key for key in keys if key not in PLACE_KEYS]
 
     def changes(self) -> list[str]:
         return self.changed_settings() + ["input"] * self.has_other_input()

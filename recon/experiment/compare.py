@@ -10,7 +10,7 @@ from typing import Any
 from recon.capture.formats.parsing import parsing
 from recon.capture.listing import natural_key
 from recon.config.confs import read_conf
-from recon.config.settings import RESULT_SECTIONS, Settings, entries_of
+from recon.config.settings import PLACE_KEYS, RESULT_SECTIONS, Settings, entries_of
 from recon.errors import InputError
 from recon.experiment.folder import Folder
 from recon.metrics.scores import main_scores
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 Row = dict[str, Any]
 
 _SECTIONS = (*RESULT_SECTIONS, "fit")
-_PLACES = ("dataset.data_dir", "dataset.segmenter_folder")  # where files lie changes no result
 _FIGURES = ("steps", "parameters", "psnr", "ssim", "iou")  # of summary.json
 
 
@@ -71,7 +70,7 @@ def _read(folder: Folder) -> tuple[Row, Row]:
     settings = {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in entries.items()
-        if key.partition(".")[0] in _SECTIONS and key not in _PLACES
+        if key.partition(".")[0] in _SECTIONS and key not in PLACE_KEYS
     }
     with parsing(folder.summary, "as a run wrote it"):
         summary = _json_in(folder.summary)

@@ -23,6 +23,10 @@ class Volume(nn.Module):
         """Coordinates in which the box is [-1, 1]^3."""
         return (points - self.lower) * (2 / self.extent) - 1
 
+    def beyond(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
+        """From the nearest place in the box to each point; zero inside it."""
+        return points - points.clamp(self.lower, self.lower + self.extent)
+
     def positions(self, nodes: Tensor) -> Float[Tensor, "n 3"]:
         """Where the nodes with these flat indices are."""
         _, rows, columns = self.grid.shape

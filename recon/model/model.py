@@ -201,10 +201,13 @@ class Model(nn.Module):
         """Without gradients."""
         return self(rays, gains)
 
+    def from_world(self, points: Float[np.ndarray, "n 3"]) -> Float[Tensor, "n 3"]:
+        """Points of the capture's world frame, in the model's own and on its device."""
+        to_sphere = np.linalg.inv(self.frame.to_world)
+        return torch.tensor(points @ to_sphere[:3, :3].T + to_sphere[:3, 3], dtype=torch.float32, device=self.device)
+
     def world_distance(self, points: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, " n"]:
         """The signed distance in the capture's world frame. It is exact only near the surface."""
-        to_sphere = np.linalg.inv(self.frame.to_world)
-        inside = torch.tensor(points @ to_sphere[:3, :3].T + to_sphere[:3, 3], dtype=torch.float32, device=self.device)
-        start = self.field.start
-        beyond = (inside - inside.clamp(start.lower, start.lower + start.extent)).norm(dim=1)
-        return (self.field.sdf(inside) + beyond).cpu().numpy() / np.linalg.norm(to_sphere[0, :3])
+        inside = self.from_world(points)
+        distances = self.field.sdf(inside) + self.field.start.beyond(inside).norm(dim=1)
+        return distances.cpu().numpy() * np.linalg.norm(self.frame.to_world[:3, 0])

@@ -19,12 +19,11 @@ def world_gradient(model: Model, points: Float[np.ndarray, "n 3"]) -> Float[np.n
     to_world, start = model.frame.to_world, model.field.start
 
     def gradient(inside: Float[Tensor, "n 3"]) -> Float[Tensor, "n 3"]:
-        beyond = inside - inside.clamp(start.lower, start.lower + start.extent)
+        beyond = start.beyond(inside)
         return torch.where(beyond == 0, model.field(inside).gradient, normalize(beyond))
 
     if not len(points):
         return np.zeros((0, 3))
-    inside = (points - to_world[:3, 3]) @ np.linalg.inv(to_world[:3, :3]).T
     with attending_once(model):
-        found = in_chunks(gradient, torch.tensor(inside, dtype=torch.float32, device=model.device), _CHUNK)
+        found = in_chunks(gradient, model.from_world(points), _CHUNK)
     return found.cpu().numpy() @ to_world[:3, :3].T / np.linalg.norm(to_world[:3, 0])

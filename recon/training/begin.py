@@ -59,10 +59,11 @@ def begin(
         until = deadline - (1 - _STEREO_SHARE) * (deadline - time.monotonic()) if deadline < math.inf else deadline
         depth = _depth(outlined, photos, rig, settings, train, until if may_shape else deadline)
         rig.start_corrections.copy_(rig.corrections.data)
+        cameras = rig.corrected(capture.cameras)
         if photos.outlines is not None:
-            outlines = overruled(photos.outlines, rig.corrected(capture.cameras), depth, capture.support)
+            outlines = overruled(photos.outlines, cameras, depth, capture.support)
             photos, outlined = replace(photos, weighed=outlines), replace(capture, masks=outlines.masks)
-        priors = prior_depth(outlined, rig.corrected(capture.cameras), depth)
+        priors = prior_depth(outlined, cameras, depth)
         lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3, priors)
 
     def model_of(surface: Volume, frame: ModelFrame) -> Model:
