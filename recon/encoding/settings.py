@@ -11,15 +11,15 @@ MOST_RESOLUTION = 4096
 class EncoderSettings:
     kind: str = "triplane"  # triplane, grid, hash, lpe, ntc or pe; or [your own](extending.md), as FILE.py:NAME
     features: int = 8  # channels of each table
-    resolutions: tuple[int, ...] = (96, 96, 96, 96)  # one a band, coarse to fine; along the longest side
+    resolutions: tuple[int, ...] = (32, 64, 112, 160)  # one a band, coarse to fine; along the longest side
     attention: bool = True  # self-attention inside windows of the tables
-    windows: tuple[int, ...] = (8, 4, 2, 0)  # each band's attention window, or one for all; 0 for none
+    windows: tuple[int, ...] = (8, 4, 0, 0)  # each band's attention window, or one for all; 0 for none
     # every band filters the same table, as in PET-NeuS; false gives each its own; null shares wherever it can
     bands_shared: bool | None = None
     heads: int = 2  # of attention
     attention_blur: float = 0.3  # attention starts as a Gaussian of this deviation, as a share of its window
     peps: bool = True  # read the tables at PEPS's projected points too
-    peps_levels: tuple[int, ...] = (0, 0, 0, 4)  # each band's L, or one for all
+    peps_levels: tuple[int, ...] = (0, 3, 0, 0)  # each band's L, or one for all
     pink_alpha: float = 1.0  # 0 is plain PEPS, 1 pink, 2 Brownian
     peps_decay: float = 0.5  # the gain of each PEPS level over the one before
     peps_shared: bool = True  # all of PEPS's points read one table; false gives each its own

@@ -11,7 +11,7 @@ from recon.errors import InputError
 log = logging.getLogger(__name__)
 MODEL, REVISION, MEGABYTES = "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5", 156
 FILES = ("config.json", "model.safetensors")
-_PATIENCE = 5  # seconds
+_PATIENCE, _LONGEST_WAIT = 5, 3600  # seconds
 
 
 def weights_folder(named: str | None) -> Path | None:
@@ -38,6 +38,8 @@ def _fetched() -> Path | None:
     from huggingface_hub import constants, hf_hub_download
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
+    # Years, which is how people say "never", overflow a socket's timeout.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         if constants.HF_HUB_OFFLINE:
             raise ConnectionError("HF_HUB_OFFLINE is set")

@@ -49,8 +49,10 @@ class Cameras:
     ) -> tuple[Float[np.ndarray, "views points 2"], Float[np.ndarray, "views points"]]:
         """The pixel and the depth of every point in every view."""
         matrices = self.projections
-        seen = points @ matrices[:, :, :3].transpose(0, 2, 1) + matrices[:, None, :, 3]
-        return seen[..., :2] / seen[..., 2:], seen[..., 2]
+        # With the points along the last axis, NumPy's loops are long, and several times as fast.
+        seen = matrices[:, :, :3] @ points.T
+        seen += matrices[:, :, 3:]
+        return (seen[:, :2] / seen[:, 2:]).mT, seen[:, 2]
 
     def in_picture(
         self, pixels: Float[np.ndarray, "views points 2"], depths: Float[np.ndarray, "views points"]

@@ -14,6 +14,7 @@ from recon.kernels.compile import kernel, routine, thread
 from recon.kernels.launch import has_kernels, launch
 
 _ONE, _HALF, _FAR = float32(1), float32(0.5), float32(1e3)
+_SETTLED = float32(2)  # bands outside the hull, where more views would change nothing
 
 
 class Evidence(NamedTuple):
@@ -29,7 +30,7 @@ def fuse_twin(
     """For each node: the sum of the views' distances to their surface, cut off at +-`band` and divided by it; the
     number of views in that sum, which leaves out those where the node is further behind; the second largest distance
     to a silhouette's cone, so that one bad mask cuts nothing off; the number of views with the node in frame; and the
-    number in which it is further behind."""
+    number in which it is further behind. A node that is far outside two cones takes no more views."""
     nodes = torch.ones(shape, device=evidence.planes.device).nonzero().to(evidence.planes)
     total, votes, framed, hidden = nodes.new_zeros(4, len(nodes))
     largest = second = nodes.new_full((len(nodes),), -float(_FAR))
@@ -37,6 +38,7 @@ def fuse_twin(
         u, v, depth = (nodes @ projection[:, :3].T + projection[:, 3]).unbind(1)
         u, v = u / depth, v / depth
         inside = (depth > 0) & (u >= 0) & (v >= 0) & (u < width - 1) & (v < height - 1)
+        inside &= second <= float(_SETTLED) * band
         u, v = torch.where(inside, u, 0), torch.where(inside, v, 0)
         row, column = (
             (p / strides[0] + 0.5).long().clamp(max=n - 1) for p, n in zip((v, u), planes.shape[:2], strict=True)
@@ -61,13 +63,16 @@ def _fuse_row(
     p, (width, height, focal), x, y = projections[view], sizes[view], float32(i), float32(j)
     u0, v0 = p[0, 0] * x + p[0, 1] * y + p[0, 3], p[1, 0] * x + p[1, 1] * y + p[1, 3]
     depth0 = p[2, 0] * x + p[2, 1] * y + p[2, 3]
-    for k in range(out.shape[3]):
+    per_cell, per_mask_cell, per_band, per_focal = _ONE / stride, _ONE / mask_stride, _ONE / band, _ONE / focal
+    for k in range(np.uintp(out.shape[3])):
+        if out[2, i, j, k] > _SETTLED * band:
+            continue
         depth = depth0 + p[2, 2] * float32(k)
         u, v = (u0 + p[0, 2] * float32(k)) / depth, (v0 + p[1, 2] * float32(k)) / depth
         if not (depth > 0 and 0 <= u < width - _ONE and 0 <= v < height - _ONE):
             continue
-        row = np.uintp(min(int(v / stride + _HALF), planes.shape[1] - 1))
-        column = np.uintp(min(int(u / stride + _HALF), planes.shape[2] - 1))
+        row = np.uintp(min(int(v * per_cell + _HALF), planes.shape[1] - 1))
+        column = np.uintp(min(int(u * per_cell + _HALF), planes.shape[2] - 1))
         w, along_u, along_v = planes[view, row, column, 0], planes[view, row, column, 1], planes[view, row, column, 2]
         if w > 0:
             ahead = (
@@ -75,11 +80,11 @@ def _fuse_row(
             )
             distance = ahead / math.sqrt(w * w + focal * focal * (along_u * along_u + along_v * along_v))
             if distance > -band and ahead > -2 * band * w:
-                out[0, i, j, k] += min(distance / band, _ONE)
+                out[0, i, j, k] += min(distance * per_band, _ONE)
                 out[1, i, j, k] += _ONE
             else:
                 out[4, i, j, k] += _ONE
-        cone = silhouettes[view, np.uintp(int(v / mask_stride)), np.uintp(int(u / mask_stride))] * depth / focal
+        cone = silhouettes[view, np.uintp(int(v * per_mask_cell)), np.uintp(int(u * per_mask_cell))] * depth * per_focal
         largest[j, k], out[2, i, j, k] = max(largest[j, k], cone), max(out[2, i, j, k], min(largest[j, k], cone))
         out[3, i, j, k] += _ONE
 
@@ -89,14 +94,14 @@ def _fuse(evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray
     for i in prange(out.shape[1]):
         for view in range(len(evidence[0])):
             for j in range(out.shape[2]):
-                _fuse_row(evidence, strides, band, out, largest[i], view, np.intp(i), j)
+                _fuse_row(evidence, strides, band, out, largest[i], view, np.uintp(i), np.uintp(j))
 
 
 def _fuse_thread(evidence: Any, strides: Any, band: Any, out: ndarray, largest: ndarray) -> None:
     i, j = divmod(thread(), out.shape[2])
     if i < out.shape[1]:
         for view in range(len(evidence[0])):
-            _fuse_row(evidence, strides, band, out, largest[i], view, i, j)
+            _fuse_row(evidence, strides, band, out, largest[i], view, np.uintp(i), np.uintp(j))
 
 
 def fuse(evidence: Evidence, shape: tuple[int, ...], strides: tuple[int, int], band: float) -> Float[Tensor, "5 x y z"]:

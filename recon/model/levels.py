@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 _MOST_LEVELS = 8
 _COARSER = 0.45  # a level must correlate better by the inverse of this to be worth its lost detail
-_EXPLORED = 0.02  # the least share of a level, which keeps its measure up to date
+_EXPLORED = 0.005  # the least share of a level, which keeps its measure up to date
 _MEMORY = 0.1
+_DECISIVENESS = 12
 
 
 class PatchLevels(nn.Module):
@@ -20,8 +21,8 @@ class PatchLevels(nn.Module):
     def shares(self, count: int) -> Float[Tensor, " count"]:
         """Of the finest `count` levels."""
         steps = torch.arange(count, device=self.correlations.device)
-        merit = (self.correlations[:count].clamp(min=0.01) * _COARSER**steps) ** 6
-        return merit / merit.sum() * (1 - count * _EXPLORED) + _EXPLORED
+        merit = self.correlations[:count].clamp(min=0.01) * _COARSER**steps
+        return (_DECISIVENESS * merit.log()).softmax(0) * (1 - count * _EXPLORED) + _EXPLORED
 
     @torch.no_grad()
     def record(self, levels: Int[Tensor, " n"], scores: Float[Tensor, "n k"], weights: Float[Tensor, "n k"]) -> None:

@@ -13,6 +13,7 @@ NEUS_CHOICES: dict[str, Any] = {
     "train.whole_photos": True,
     "train.colour_loss": "neus",
     "train.mask_loss": "neus",
+    "train.adam_betas": (0.9, 0.99),
     "train.patch_weight": 0.0,
     "train.smooth_weight": 0.0,
     "train.curvature_weight": 0.0,

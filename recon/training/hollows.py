@@ -12,6 +12,7 @@ from recon.stereo.photos import GreyPhotos
 from recon.stereo.solid import tidied
 from recon.training.objective import Objective, Step
 from recon.training.regularisers import saturating
+from recon.training.pixels import FOR_SHAPE
 from recon.training.settings import TrainSettings
 from recon.training.shaping_levels import Level
 
@@ -45,7 +46,9 @@ class Hollowing(Objective):
         if step % _OCCUPANCY_STEPS == 0:
             self.occupancy.find_surface()
         if step % _TIDY_STEPS == 0:
-            views, points = self.pool.balance(self.occupancy.volume, self.field.freedom, self.model.rig.given())
+            views, points = self.pool.balance(
+                self.occupancy.volume, self.model.rig.given(), FOR_SHAPE, self.field.freedom
+            )
             sightings = (views * self.seen.numel() + self._blocks(points)).unique() % self.seen.numel()
             self.seen = torch.bincount(sightings, minlength=self.seen.numel()).view(self.seen.shape).float()
             self.seen = max_pool3d(self.seen[None], 3, 1, 1)[0] / self.seen.max().clamp(min=1)

@@ -25,7 +25,7 @@ from recon.rendering.samples import Samples
 from recon.stereo.photos import GreyPhotos
 from recon.training.consistency import PatchHits, PatchLoss
 from recon.training.losses import COLOUR_LOSSES, MASK_LOSSES, ColourFit
-from recon.training.pixels import Batch, PixelPool
+from recon.training.pixels import FOR_DETAIL, Batch, PixelPool
 from recon.training.prior_losses import depth_loss, normal_loss
 from recon.training.regularisers import Probes, curvature_loss, eikonal_loss, probe_points, smoothness_loss
 from recon.training.schedule import annealing, blur
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 Statistics = dict[str, Float[Tensor, ""]]  # by TensorBoard tag
 
 _OCCUPANCY_FREQ, _PARTS = 4, 6  # every so many steps, one of so many parts of the occupancy grid is brought up to date
+_RESTING_FREQ = 12  # likewise for the sampler `surface`, under which the surface moves by a pixel or two
 _EIKONAL_RADIUS = 1.2
 _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
 # Correlations at which patches count not at all and in full: for the surface, and for the cameras.
@@ -73,6 +74,8 @@ class Objective:
         self.generator = torch.Generator(model.device).manual_seed(settings.seed)
         self.sharpness = torch.zeros((), device=model.device)
         self.pool = PixelPool(photos, model, settings)
+        if settings.patch_weight and model.settings.start == "stereo" and not settings.whole_photos:
+            self.pool.balance(model.field.start, model.rig.given(), FOR_DETAIL)
         self.patch_loss = PatchLoss(photos, model.levels, settings, self.generator)
         has_depths, has_normals = (False, False) if self.pool.priors is None else self.pool.priors.kinds
         losses: Losses = {
@@ -113,8 +116,9 @@ class Objective:
         self.follow_field(step, progress)
 
     def follow_field(self, step: int, progress: float) -> None:
-        if self.needs_occupancy and step % _OCCUPANCY_FREQ == 0:
-            self.model.occupancy.refresh(self.model.field.sdf, step // _OCCUPANCY_FREQ % _PARTS, _PARTS)
+        freq = _RESTING_FREQ if self.model.settings.neus_renderer.sampler == "surface" else _OCCUPANCY_FREQ
+        if self.needs_occupancy and step % freq == 0:
+            self.model.occupancy.refresh(self.model.field.sdf, step // freq % _PARTS, _PARTS)
 
     def evaluate(self, batch: Batch) -> Evaluation:
         model, settings, count = self.model, self.settings, len(batch.views)
@@ -167,7 +171,7 @@ class Objective:
         points, sdf, gradient = means[chosen].split([3, 1, 3], 1)
         hits = PatchHits(batch.views[chosen], batch.pixels[chosen], points, sdf[:, 0], gradient, real[chosen])
         costs, step.statistics["Statistics/patch_correlation"] = self.patch_loss(
-            self.model.occupancy.volume, step.poses, hits
+            self.model.field.sdf, self.model.occupancy.volume, step.poses, hits
         )
         return costs @ visible[chosen] / len(visible) * trust
 

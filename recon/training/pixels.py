@@ -17,8 +17,7 @@ from recon.training.prior_pixels import PriorPool, RayPriors
 from recon.training.settings import TrainSettings
 
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
-_PATCHES, _FINER = 12, 4  # along the box, over which rays are counted; and how much finer their area is measured
-_BALANCE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.3, 10
+_LEAST_SHARE, _MOST_SHARE = 0.3, 10
 _PINNED_SHARE = 0.1
 
 
@@ -30,6 +29,15 @@ class Batch(NamedTuple):
     certainty: Float[Tensor, " rays"]  # of the masks; 0 without them
     behind: Float[Tensor, "rays 3"]  # a guess at the colour behind the object
     priors: RayPriors | None = None  # where the case has maps of depth or normals
+
+
+class Balance(NamedTuple):
+    patches: int  # along the box, over which rays are counted
+    finer: int  # how many times finer their area is measured
+    power: float  # 1 gives every part of the surface the same rays
+
+
+FOR_SHAPE, FOR_DETAIL = Balance(12, 4, 0.6), Balance(24, 3, 0.9)
 
 
 class Sightings(NamedTuple):
@@ -101,7 +109,9 @@ class PixelPool:
     def _rays(self, poses: Poses, cells: Int[Tensor, "n 3"]) -> tuple[Tensor, Tensor]:
         return poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * self.cell)
 
-    def balance(self, surface: Volume, freedom: Float[Tensor, "x y z"], poses: Poses) -> Sightings:
+    def balance(
+        self, surface: Volume, poses: Poses, how: Balance, freedom: Float[Tensor, "x y z"] | None = None
+    ) -> Sightings:
         """Draw more often from the cells that show rarely seen parts of the surface, such as the inside of a hollow.
 
         Parts without `freedom`, which is given on the nodes of `surface`, need few rays.
@@ -109,15 +119,16 @@ class PixelPool:
         origins, directions = self._rays(poses, self.cells)
         depths = surface.trace(origins, directions, 0)[0]
         points = (origins + depths[:, None] * directions)[hits := depths.isfinite()]
-        normals, side = surface(points)[1], _PATCHES * _FINER + 1
-        places = ((points - surface.lower) * (_PATCHES * _FINER / surface.extent.max())).long().clamp(0, side - 1)
-        fine, coarse = ((own * own.new_tensor([side**2, side, 1])).sum(1) for own in (places, places // _FINER))
+        normals, side = surface(points)[1], how.patches * how.finer + 1
+        places = ((points - surface.lower) * ((side - 1) / surface.extent.max())).long().clamp(0, side - 1)
+        fine, coarse = ((own * own.new_tensor([side**2, side, 1])).sum(1) for own in (places, places // how.finer))
         # The two faces of a thin wall are counted apart.
         patches = coarse * 6 + torch.cat([normals, -normals], 1).argmax(1)
         areas = torch.bincount(patches, 1 / torch.bincount(fine)[fine].float())
         densities, shares = torch.bincount(patches)[patches] / areas[patches], torch.ones_like(depths)
-        shares[hits] = (densities.median() / densities).clamp(_LEAST_SHARE, _MOST_SHARE) ** _BALANCE
-        shares[hits] *= _PINNED_SHARE + spline(freedom, (points - surface.lower) / surface.voxel)[:, 0]
+        shares[hits] = (densities.median() / densities).clamp(_LEAST_SHARE, _MOST_SHARE) ** how.power
+        if freedom is not None:
+            shares[hits] *= _PINNED_SHARE + spline(freedom, (points - surface.lower) / surface.voxel)[:, 0]
         self.shares = shares.cumsum(0) / shares.sum()
         return Sightings(self.cells[hits, 0], points)
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 
 from recon.training.settings import TrainSettings
 
-_FEWEST_STEPS = 250
-_SHAPED_SHARE = 0.55  # of most_steps, at least: shading places a surface more slowly than texture does
+_FEWEST_STEPS, _FEWEST_SHARE = 250, 0.6  # however small the object: that many, or this share of most_steps if fewer
 
 
 def planned_steps(settings: TrainSettings, covered_pixels: int, is_shaped: bool = False) -> int:
     """`end_iter`, or else as many steps as the pixels that show the object are worth."""
     if settings.end_iter is not None:
         return settings.end_iter
+    if is_shaped:  # shading places a surface more slowly than texture does
+        return settings.most_steps
     worth = round(settings.rays_per_pixel * covered_pixels / settings.batch_size)
-    fewest = max(_FEWEST_STEPS, round(_SHAPED_SHARE * settings.most_steps) * is_shaped)
+    fewest = min(_FEWEST_STEPS, round(_FEWEST_SHARE * settings.most_steps))
     return min(max(worth, fewest), settings.most_steps)
 
 
