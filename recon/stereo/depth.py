@@ -22,6 +22,7 @@ _NOISE = 0.02
 _LEAST_SCORE = 0.05
 _TOLERANCE = 0.6  # the cell widths to which other maps must agree
 _ADJUSTMENTS, _ADJUSTED_PATCHES = 3, 200  # the most at each level, and the most patches of a view in each
+_ENOUGH_CELLS = 300_000  # with this many, each voxel has so many votes that a finer level would add little
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
 Cells = Int[Tensor, "n 3"]  # view, row, column
@@ -189,7 +190,7 @@ def estimate_depth(
 ) -> DepthMaps:
     """From coarse to fine. With `refine_poses`, cameras that are visibly off are corrected in `rig` on the way.
 
-    The finest level is left out if it would end after `deadline`, a `time.monotonic()`.
+    The finest level is left out where photos are many, or if it would end after `deadline`, a `time.monotonic()`.
     """
     focal = float(np.median(capture.cameras.intrinsics[:, 0, 0]))
     # Without masks, search behind the sphere too: a wall found there shows that the space before it is empty.
@@ -209,6 +210,7 @@ def estimate_depth(
             _improve(search, rounds, focal, generator)
         coarser, now = search, time.monotonic()
         # The next level takes about three times as long.
-        if level <= photos.stereo_level and now + 3 * (now - began) > deadline:
+        is_last = now + 3 * (now - began) > deadline or int((search.scores > _LEAST_SCORE).sum()) > _ENOUGH_CELLS
+        if level <= photos.stereo_level and is_last:
             break
     return _agreed(search, focal)

@@ -11,8 +11,8 @@ from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
 from recon.stereo.solid import tidied
 from recon.training.objective import Objective, Step
-from recon.training.regularisers import saturating
 from recon.training.pixels import FOR_SHAPE
+from recon.training.regularisers import saturating
 from recon.training.settings import TrainSettings
 from recon.training.shaping_levels import Level
 

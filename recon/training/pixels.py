@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d
+from torch.nn.functional import max_pool2d, pad
 
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
@@ -16,6 +16,7 @@ from recon.stereo.photos import GreyPhotos
 from recon.training.prior_pixels import PriorPool, RayPriors
 from recon.training.settings import TrainSettings
 
+_MOST_CELLS = 1.6e6  # in all the photos; each one's ray is traced to balance them
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
 _LEAST_SHARE, _MOST_SHARE = 0.3, 10
 _PINNED_SHARE = 0.1
@@ -55,10 +56,15 @@ def _spread_inward(
     colours: Float[Tensor, "views rows columns 3"], known: Float[Tensor, "views rows columns"]
 ) -> Float[Tensor, "views rows columns 3"]:
     """Each cell's mean of the nearest known colours."""
-    sums = torch.cat([colours * known[..., None], known[..., None]], 3).permute(0, 3, 1, 2)
-    for _ in range(_BACKDROP_CELLS):
-        sums = sums + 0.1 * avg_pool2d(sums, 3, stride=1, padding=1)
-    return (sums[:, :3] / sums[:, 3:].clamp(min=1e-30)).permute(0, 2, 3, 1).contiguous()
+    means = torch.empty_like(colours)
+    for mean, own, weights in zip(means, colours, known[..., None], strict=True):  # one stays in the cache
+        padded = pad(torch.cat([own * weights, weights], 2), (0, 0, 1, 1, 1, 1))
+        sums = padded[1:-1, 1:-1]
+        for _ in range(_BACKDROP_CELLS):
+            rows = padded[:-2] + padded[1:-1] + padded[2:]
+            sums.add_(rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:], alpha=0.1 / 9)
+        torch.div(sums[..., :3], sums[..., 3:].clamp(min=1e-30), out=mean)
+    return means
 
 
 class PixelPool:
@@ -66,7 +72,8 @@ class PixelPool:
 
     def __init__(self, photos: GreyPhotos, model: Model, settings: TrainSettings) -> None:
         capture, device, start = photos.capture, model.device, model.field.start
-        self.cell = cell = 2 ** (photos.stereo_level + 1)
+        fewest = math.ceil(math.log(capture.images[..., 0].size / _MOST_CELLS, 4))
+        self.cell = cell = 2 ** max(photos.stereo_level + 1, fewest)
         self.sizes, self.images = (
             torch.from_numpy(part).to(device) for part in (capture.cameras.sizes, capture.images)
         )
