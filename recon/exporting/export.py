@@ -75,7 +75,7 @@ def _for_screen(workpiece: Workpiece, output: Path, settings: ExportSettings) ->
     from recon.exporting.screen_files import write_glb, write_obj
     from recon.texturing.bake import bake
 
-    layout = Layout.for_screen(workpiece.solid(replace(settings, pedestal_mm=settings.pedestal_mm or 0)), settings)
+    layout = Layout.for_screen(workpiece.solid(settings.for_screen()), settings)
     to_file = _TO_GLTF @ layout.to_bed
     textured = bake(*layout.shell, layout.solid, workpiece.capture, settings.texture_size).transformed(to_file)
     (write_glb if output.suffix.lower() == ".glb" else write_obj)(textured, output)

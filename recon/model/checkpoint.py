@@ -92,6 +92,6 @@ def _model(stored: dict[str, Any], extensions: Extensions) -> Model:
         ModelFrame(tuple(stored["names"]), np.array(stored["to_world"]), support, *flags),
         extensions=extensions,
     )
-    model.load_state_dict({"rig.start_corrections": model.rig.start_corrections} | weights)
+    model.load_state_dict(weights)
     model.sharpness = stored["sharpness"]
     return model

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,6 +13,15 @@ from recon.model.model import NETWORK_NODES
 from recon.model.published import MARK, NEUS_CHOICES
 
 _RENAMED = {"sampler.background.": "background.", "sampler.": "occupancy.", "field.variance": "variance"}
+# What the confs that come with recon gave in 0.1.0, where they give something else now.
+_FORMER_VALUES: dict[str, dict[str, Any]] = {
+    "fast": {
+        "train.rays_per_pixel": 0.2,
+        "train.most_steps": 400,
+        "train.learning_rate_alpha": 0.03,
+        "model.encoder.resolutions": [24, 48, 112],
+    },
+}
 
 
 def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -21,6 +31,7 @@ def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         old = next((old for old in _RENAMED if name.startswith(old)), "")
         weights[_RENAMED.get(old, "") + name.removeprefix(old)] = value
     del weights["trusted"]  # which masks were wrong; that is now found anew, pixel by pixel
+    weights["rig.start_corrections"] = torch.zeros_like(weights["rig.corrections"])
     if settings["sdf_network"]["geometric_init"]:
         for key, choice in NEUS_CHOICES.items():
             section, *path, name = key.split(".")
@@ -74,3 +85,9 @@ def recorded_choices(entries: dict[str, Any]) -> dict[str, Any]:
         return entries | NEUS_CHOICES
     weight = entries.get("train.smooth_weight")
     return entries | {"train.smooth_weight": weight / 4} if isinstance(weight, int | float) else entries
+
+
+def kept_from_former(conf: str, recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A run that an earlier release began with the conf of this name keeps the values which that gave it."""
+    former = _FORMER_VALUES.get(conf, {})
+    return {key: value for key, value in former.items() if recorded.get(key) == value}

@@ -13,7 +13,7 @@ from recon.mesh.triangles import area_vectors, covered_grid_points, sum_at_verti
 
 _PADDING = 2
 # xatlas's time grows faster than a mesh's faces, so larger meshes are cut into parts first.
-_FACES_A_PART = 5000
+_FACES_A_PART = 1500
 
 
 @dataclass(frozen=True)
