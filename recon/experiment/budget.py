@@ -26,7 +26,7 @@ _FIXED_FACES = 3_400_000  # the verdict, the report's page and the interpreter's
 _FACES_A_WEIGHT = 0.07  # the last checkpoint
 _PRINT_FACES_A_GRID_FACE, _PRINT_FACES_A_FACE = 16, 2.5
 _JUDGED_FACES_A_FACE = 1.5
-_CLOSE_UP_PIXELS, _CLOSE_UP_SHARE = 400_000, 0.03  # the most that each has, and the most of the time left for all
+_CLOSE_UP_PIXELS, _CLOSE_UP_SHARE = 250_000, 0.03  # the most that each has, and the most of the time left for all
 _MARGIN = 1.15
 
 

@@ -21,7 +21,20 @@ from recon.kernels.compile import cuda, inlined, kernel, routine
 from recon.kernels.compile import thread as gpu_thread
 from recon.kernels.launch import launch, runs_threads
 from recon.kernels.lookup_plan import INTERPOLATE, PRIMES, LookupPlan, PackedPlan, lookup_twin
-from recon.kernels.simd import accumulate, clamp, floats_at, floor, item, load, pick, splat, store, whole, wrap
+from recon.kernels.simd import (
+    accumulate,
+    clamp,
+    floats_at,
+    floor,
+    item,
+    load,
+    pick,
+    prefetch,
+    splat,
+    store,
+    whole,
+    wrap,
+)
 
 _BLOCK = 32  # points whose basis and output stay in the first-level cache while every term visits them
 _STEP = 16  # points in a vector
@@ -32,6 +45,7 @@ _READ = 8 * _BLOCK  # the room for one read's corners, or for its places
 _GPU_PAIR, _GPU_READ = 2, 8
 GPU_CONSTANTS = {"_BLOCK": 1, "_STEP": 1, "_ACROSS": (0,), "_PAIR": _GPU_PAIR, "_READ": _GPU_READ}
 _GPU_BASIS, _GPU_READS, _GPU_LANES = 256, 128, 64
+_CACHED_NODES = 10_000  # a larger table's entries are asked for before they are needed
 _MOST_TABLES = 16  # addresses are padded to this many, so that one compiled GPU kernel serves every plan
 
 in_place: ContextVar[bool] = ContextVar("in_place", default=False)  # whether backward adds to each table's own `grad`
@@ -240,10 +254,15 @@ def _scatter_term(
 
 
 @routine
-def _prepare(plan: PackedPlan, term: int, is_first: bool, work: _Scratch, slopes: bool, shapes: Any) -> None:
+def _prepare(
+    plan: PackedPlan, term: int, table: Any, is_first: bool, work: _Scratch, slopes: bool, shapes: Any
+) -> None:
+    _locate(plan, term, work, shapes[1])
+    if plan.terms[term, 3] < plan.terms[term, 4] and plan.tables[plan.terms[term, 0], 0] > _CACHED_NODES:
+        for at in range(_BLOCK << len(shapes[1])):
+            prefetch(table, item(work.corners, at))
     if is_first or plan.terms[term, 5] != plan.terms[term - 1, 5]:
         _fill_factors(plan, plan.terms[term, 5], work, slopes, shapes[0])
-    _locate(plan, term, work, shapes[1])
 
 
 @routine
@@ -258,8 +277,8 @@ def _gather_share(
             for axis in range(len(jacobian)):
                 store(jacobian, axis * features.size + at, splat(0, lanes))
         for term in range(len(plan.terms)):
-            _prepare(plan, term, term == 0, work, len(jacobian) > 0, shapes)
             table = floats_at(tables[plan.terms[term, 0]])
+            _prepare(plan, term, table, term == 0, work, len(jacobian) > 0, shapes)
             if len(jacobian):  # a constant argument lets LLVM drop the derivatives from the other copy
                 _gather_term(plan, term, table, work, first, out, True, shapes)
             else:
@@ -273,8 +292,9 @@ def _scatter_block(
     slopes = len(out[1]) > 0
     _fill_basis(plan, points, first, work.basis)
     for term in range(terms[0], terms[1]):
-        _prepare(plan, term, term == terms[0], work, slopes, shapes)
-        _scatter_term(plan, term, floats_at(tables[plan.terms[term, 0]]), work, first, out, slopes, shapes)
+        table = floats_at(tables[plan.terms[term, 0]])
+        _prepare(plan, term, table, term == terms[0], work, slopes, shapes)
+        _scatter_term(plan, term, table, work, first, out, slopes, shapes)
 
 
 @routine

@@ -17,6 +17,7 @@ from torch.nn.functional import grid_sample
 
 from recon.kernels.compile import cuda, kernel, routine, thread
 from recon.kernels.launch import Scalar, boxed, has_kernels, launch
+from recon.kernels.simd import prefetch
 
 # Steps are capped because distances far from the surface may be out of date.
 _STRIDE, _SHORTEST, _LONGEST = float32(0.9), float32(0.6), float32(12)
@@ -111,6 +112,18 @@ def _advance(state: ndarray, own: Any, depth: Any, out: ndarray, ray: Any) -> bo
 
 
 @routine
+def _expect(grid: ndarray, origins: ndarray, directions: ndarray, ray: Any, t: Any) -> None:
+    """The cell that the ray reads next arrives while the other rays step."""
+    i, j = int(origins[ray, 0] + t * directions[ray, 0]), int(origins[ray, 1] + t * directions[ray, 1])
+    row, layer = grid.shape[2], grid.shape[1] * grid.shape[2]
+    corner = i * layer + j * row + int(origins[ray, 2] + t * directions[ray, 2])
+    prefetch(grid, corner)
+    prefetch(grid, corner + row)
+    prefetch(grid, corner + layer)
+    prefetch(grid, corner + layer + row)
+
+
+@routine
 def _conclude(out: ndarray, ray: int, is_deep: bool) -> None:
     """A crossing is a hit only if the ray got deep enough, and a pass counts only before the hit."""
     if not is_deep:
@@ -141,7 +154,9 @@ def _march_block(grid: ndarray, rays: Any, depth: Any, out: ndarray, first: int,
         for place in range(going):
             own = np.uintp(live[place])
             live[np.uintp(kept)] = own
-            kept += _advance(state, own, depth, out, np.uintp(first) + own)
+            ray = np.uintp(first) + own
+            kept += _advance(state, own, depth, out, ray)
+            _expect(grid, origins, directions, ray, state[own, _T])
         going = kept
         if not going:
             break

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from recon.kernels.compile import add, cuda, kernel, routine, thread
 from recon.kernels.launch import has_kernels, launch
-from recon.kernels.simd import LANES, WIDTH, clamp, floor, load, pixel_pairs, splat, store, total
+from recon.kernels.simd import LANES, WIDTH, clamp, floor, load, pixel_pairs, prefetch, splat, store, total
 
 GREY_STEPS = 128  # stored values for one 8-bit level, so that the coarse levels keep faint shading
 _BLOCK = 64
@@ -174,12 +174,36 @@ def _correlate_patch(
             slopes[patch, k, row, 2] = total(along_v) * share * size
 
 
+@routine
+def _expect_rows(images: Any, level: int, view: int, x: Any, y: Any) -> None:
+    start, width = images[1][level, view, 0], images[1][level, view, 1]
+    for row in range(-2, 4):
+        prefetch(images[0], start + ((int(y) >> level) + row) * width + (int(x) >> level))
+
+
+@routine
+def _expect(images: Any, neighbours: ndarray, patches: Any, geometry: Any, patch: int) -> None:
+    """Training's patches are far apart, and waiting for memory would take most of the time."""
+    (views, centres, levels, slots), (planes, pairs) = patches, geometry
+    view, x, y = views[patch], centres[patch, 0], centres[patch, 1]
+    _expect_rows(images, levels[patch], view, x, y)
+    for k in range(slots.shape[1]):
+        slot = slots[patch, k]
+        if slot >= 0:
+            u = _columns(pairs, view, slot, 0, x, y, planes, patch, _ONE)[0]
+            v = _columns(pairs, view, slot, 1, x, y, planes, patch, _ONE)[0]
+            w = _columns(pairs, view, slot, 2, x, y, planes, patch, _ONE)[0]
+            _expect_rows(images, levels[patch], neighbours[view, slot], u / w, v / w)
+
+
 @kernel
 def _correlate(images: Any, how: Any, patches: Any, geometry: Any, out: Any) -> None:
     count = len(patches[0])
     for block in prange((count + _BLOCK - 1) // _BLOCK):
         scratch = np.empty(_SCRATCH, float32)
         for patch in range(block * _BLOCK, min((block + 1) * _BLOCK, count)):
+            if len(out[1]) and patch + 1 < count:
+                _expect(images, how[0], patches, geometry, patch + 1)
             _correlate_patch(images, how, patches, geometry, out, scratch, patch)
 
 

@@ -110,6 +110,20 @@ def item(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Starts bringing array.flat[index] into the CPU's cache. An index outside the array does no harm."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], ir.IntType(8))
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        to_read, to_keep, as_data = _INT(0), _INT(3), _INT(1)
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, to_keep, as_data])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def splat(typing: Any, value: Any, lanes: Any) -> Any:
     """`value` in every lane."""
 

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from recon.kernels.compile import add, kernel, routine, thread
 from recon.kernels.launch import has_kernels, launch
+from recon.kernels.simd import prefetch
 
 _ONE, _HALF = float32(1), float32(0.5)
+_AHEAD = 6  # points
 
 
 def spline_twin(grid: Float[Tensor, "x y z"], points: Float[Tensor, "n 3"]) -> Float[Tensor, "n 4"]:
@@ -58,9 +60,20 @@ def _spline_at(grid: ndarray, points: ndarray, out: ndarray, point: int) -> None
     out[point, 0], out[point, 1], out[point, 2], out[point, 3] = value, dx, dy, dz
 
 
+@routine
+def _expect(grid: ndarray, points: ndarray, point: int) -> None:
+    """A step's points are far apart, and waiting for memory would take most of the time."""
+    _, rows, columns = grid.shape
+    i, j, k = int(points[point, 0] - _HALF), int(points[point, 1] - _HALF), int(points[point, 2] + _HALF)
+    for p in range(3):
+        for q in range(3):
+            prefetch(grid, ((i + p) * rows + j + q) * columns + k)
+
+
 @kernel
 def _spline(grid: ndarray, points: ndarray, out: ndarray) -> None:
     for point in prange(len(points)):
+        _expect(grid, points, min(np.intp(point) + _AHEAD, len(points) - 1))
         _spline_at(grid, points, out, np.intp(point))
 
 

@@ -21,6 +21,16 @@ _FORMER_VALUES: dict[str, dict[str, Any]] = {
         "train.learning_rate_alpha": 0.03,
         "model.encoder.resolutions": [24, 48, 112],
     },
+    "quality": {
+        "train.rays_per_pixel": 2.4,
+        "train.most_steps": 5000,
+        "train.table_learning_rate": 0.03,
+        "train.patch_views": 6,
+        "train.curvature_weight": 0.0005,
+        "train.shaped_curvature": 28.0,
+        "model.encoder.resolutions": [32, 64, 128, 256, 384],
+        "model.encoder.log2_hashmap_size": 19,
+    },
 }
 
 
@@ -89,5 +99,5 @@ def recorded_choices(entries: dict[str, Any]) -> dict[str, Any]:
 
 def kept_from_former(conf: str, recorded: Mapping[str, Any]) -> dict[str, Any]:
     """A run that an earlier release began with the conf of this name keeps the values which that gave it."""
-    former = _FORMER_VALUES.get(conf, {})
-    return {key: value for key, value in former.items() if recorded.get(key) == value}
+    former = _FORMER_VALUES.get(conf, {}) if recorded else {}
+    return {key: value for key, value in former.items() if recorded.get(key, value) == value}

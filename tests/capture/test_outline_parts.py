@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
 from benchmarks.outlines import outline_errors
 from recon.capture.develop import Frame, filled_box
@@ -78,6 +79,19 @@ def hub(tmp_path, monkeypatch):
 
 def test_an_unreachable_hub_is_given_up_at_once(hub, caplog):
     assert weights_folder(None) is None and "dataset.segmenter_folder" in caplog.text
+
+
+def test_a_timeout_of_years_still_fetches(hub, monkeypatch):
+    waits = []
+
+    def download(*_, **__):
+        waits.append(constants.HF_HUB_ETAG_TIMEOUT)
+
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr("recon.finding.weights._knock", lambda endpoint: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    weights_folder(None)
+    assert len(waits) == len(FILES) and 1000 * max(waits) < 2**31
 
 
 def test_fetched_weights_need_no_network_and_damaged_ones_are_named(hub):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from recon.cli.flags import parse_flags
 from recon.config.confs import PACKAGED, find_conf, read_conf
-from recon.config.settings import GeneralSettings, Request, Settings, conf_text, settings_from
+from recon.config.settings import GeneralSettings, Request, Settings, conf_text, entries_of, settings_from
 from recon.errors import InputError
 
 
@@ -62,6 +62,15 @@ def test_flags_win_over_set_and_set_over_the_conf_and_the_conf_over_its_includes
     train = found.train
     assert (train.seed, train.end_iter, train.batch_size, train.save_freq, train.val_freq) == (4, 3, 200, 1, 9)
     assert (flags.case, found.general.base_exp_dir) == (["a", "7"], "exp/CASE_NAME/my")
+
+
+def test_a_run_keeps_what_an_earlier_releases_conf_gave_it():
+    request = Request.of("confs/fast.conf", read_conf(find_conf("fast")), {"train.rays_per_pixel": 1})
+    then = {"model.encoder.resolutions": [24, 48, 112], "train.most_steps": 400, "train.rays_per_pixel": 0.2}
+    kept, new = request.settings(then), request.settings()
+    assert (kept.model.encoder.resolutions, kept.train.most_steps) == ((24, 48, 112), 400)
+    assert kept.train.rays_per_pixel == 1 and new.train.most_steps != 400
+    assert request.settings(dict(entries_of(new))) == new
 
 
 @pytest.mark.parametrize("form", ['"{}"', 'url("{}")', 'required("{}")', 'required(url("{}"))', 'file("{}")'])

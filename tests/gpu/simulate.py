@@ -51,6 +51,7 @@ WORDS = {
     simd.store: _store,
     simd.accumulate: _accumulate,
     simd.item: _item,
+    simd.prefetch: lambda array, index: None,
     simd.floats_at: TABLES.get,
     simd.pick: lambda array, start, offsets, lanes: _gathered(array, start + _cells(offsets, 0, len(lanes))),
     simd.pixel_pairs: lambda pixels, start, offsets: [_gathered(pixels, start + offsets + side) for side in (0, 1)],

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
+from torch.nn.functional import normalize
 
 from recon.config.confs import PACKAGED, find_conf, read_conf
 from recon.config.settings import Settings, settings_from
@@ -13,7 +14,7 @@ from recon.model.pictures import compare, path_between
 from recon.stereo.depth import estimate_depth
 from recon.stereo.photos import prepare_photos
 from recon.training.begin import begin
-from recon.training.consistency import PatchHits, tangent_planes
+from recon.training.consistency import PatchHits, mean_distances, tangent_planes
 from recon.training.objective import Objective
 from recon.training.schedule import Schedule, learning_factor, planned_steps
 from recon.training.settings import TrainSettings
@@ -178,6 +179,25 @@ def test_tangent_planes_put_nearby_pixels_on_the_zero_level(block):
     assert abs(sdf + ((landed - point) * gradient).sum()) < 1e-5
 
 
+@pytest.mark.parametrize("tilt", [0, 1])
+def test_a_balls_mean_distance_over_a_patch_follows_its_curvature_and_its_slant(block, tilt):
+    """At r from the point of contact, a tangent plane is r^2 / 2R from a ball. A slant stretches the patch one way."""
+    poses, views = Rig.of(block.cameras).given(), torch.tensor([2])
+    pixels, radius = torch.tensor(block.cameras.intrinsics[2:3, :2, 2], dtype=torch.float32), 0.5
+    (origins, directions), along_u = poses.rays(views, pixels), poses.steps(views, pixels)[1]
+    point, normal = origins + 3 * directions, normalize(tilt * normalize(along_u) - directions)
+    hits = PatchHits(views, pixels, point, torch.zeros(1), 2 * normal, torch.tensor([True]))
+    cross = torch.tensor([[[2.0, 0], [-2, 0], [0, 2], [0, -2]]])
+    found = mean_distances(lambda at: (at - point + radius * normal).norm(dim=1) - radius, poses, hits, cross)
+    assert float(found) == pytest.approx((2 * 3 * float(along_u.norm())) ** 2 * (2 + tilt**2) / 4 / radius, rel=0.02)
+
+
+def test_patches_correct_more_for_what_they_cover(block, error_of, monkeypatch):
+    corrected = error_of(_train(_begun(block)))
+    monkeypatch.setattr("recon.training.consistency._SPREAD", 0)
+    assert corrected < 0.97 * error_of(_train(_begun(block)))
+
+
 def test_a_path_runs_from_one_camera_to_the_other(block):
     first, *_, last = path_between(block.cameras, 1, 6, 5)
     np.testing.assert_allclose([first.centres[0], last.centres[0]], block.cameras.centres[[1, 6]], atol=1e-5)
@@ -188,6 +208,7 @@ def test_schedules():
     assert learning_factor(settings, 0, 0) < 0.1 < 0.95 < learning_factor(settings, 50, 0.05)
     assert learning_factor(settings, 1000, 1) == pytest.approx(settings.learning_rate_alpha)
     assert planned_steps(settings, 10**6) < planned_steps(settings, 10**10) == settings.most_steps
+    assert planned_steps(settings, 10**6, is_shaped=True) == settings.most_steps
     assert planned_steps(replace(settings, end_iter=7), 10**6) == 7
     assert (Schedule(8).progress(2), Schedule(0).progress(0), Schedule(8, deadline=0).progress(2)) == (0.25, 1, 1)
 

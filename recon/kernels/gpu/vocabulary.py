@@ -63,4 +63,9 @@ def _absolute(typing: Any, vector: Any) -> Any:
     return vector(vector), emit
 
 
-VECTOR_WORDS = {simd.accumulate: _accumulate, simd.total: _total, simd.absolute: _absolute}
+@routine
+def _prefetch(array: Any, index: int) -> None:
+    """While a thread waits for memory, a GPU runs another."""
+
+
+VECTOR_WORDS = {simd.accumulate: _accumulate, simd.total: _total, simd.absolute: _absolute, simd.prefetch: _prefetch}
