@@ -21,6 +21,7 @@ from recon.finding.saved import SavedMasks
 from recon.loading.assemble import assemble
 from recon.loading.choose import read_calibration
 from recon.loading.priors import with_priors
+from recon.memory import release_freed_memory
 from recon.placing.picture import write_picture
 from recon.placing.placement import Placement, place, surroundings
 from recon.placing.survey import CHECKING, SEARCHING, Cloud, Survey, sparse_points, take_survey
@@ -56,6 +57,7 @@ def load_capture(
             # Masks that have gone missing are found again, in the frame that the run has.
             findings = replace(examined, placement=findings.placement) if findings else examined
             write_findings(store / FINDINGS_NAME, key, findings)
+            release_freed_memory()
         if findings.renumbered:
             log.info("The photos pair with the cameras in numerical order (2 before 10).")
             case = case.renumbered()

@@ -13,6 +13,7 @@ from recon.extensions import Extensions
 from recon.fields.reflectance import Reflectance
 from recon.fields.volume import Volume, sphere
 from recon.geometry.rig import Rig
+from recon.memory import release_freed_memory
 from recon.model.model import NETWORK_NODES, Model, ModelFrame, ModelSettings
 from recon.stereo.cones import outline_gap
 from recon.stereo.depth import DepthMaps, estimate_depth
@@ -63,8 +64,10 @@ def begin(
         if photos.outlines is not None:
             outlines = overruled(photos.outlines, cameras, depth, capture.support)
             photos, outlined = replace(photos, weighed=outlines), replace(capture, masks=outlines.masks)
+        release_freed_memory()
         priors = prior_depth(outlined, cameras, depth)
         lead = starting_surface(outlined, rig().detach(), depth, settings.start_resolution**3, priors)
+        del depth, priors
 
     def model_of(surface: Volume, frame: ModelFrame) -> Model:
         torch.default_generator.manual_seed(train.seed)
@@ -85,6 +88,7 @@ def begin(
                 own = model.state_dict()
                 fitting = {name: value for name, value in shape.learned.items() if _fits(value, own.get(name))}
                 model.load_state_dict(fitting, strict=False)
+    release_freed_memory()
     if settings.is_own_sphere and model.needs_occupancy:
         model.occupancy.copy(model.field.sdf)
     return model

@@ -1,6 +1,7 @@
 """Drawing training pixels from the parts of the photos that the object covers."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn.functional import max_pool2d, pad
 
 from recon.fields.volume import Volume
 from recon.geometry.rig import Poses
+from recon.kernels.gpu.memory import in_chunks
 from recon.kernels.volume import spline
 from recon.model.model import Model
 from recon.stereo.photos import GreyPhotos
@@ -17,6 +19,7 @@ from recon.training.prior_pixels import PriorPool, RayPriors
 from recon.training.settings import TrainSettings
 
 _MOST_CELLS = 1.6e6  # in all the photos; each one's ray is traced to balance them
+_CHUNK = 1 << 15
 _BACKDROP_CELLS = 8  # how far the backdrop is guessed behind the object's outline
 _LEAST_SHARE, _MOST_SHARE = 0.3, 10
 _PINNED_SHARE = 0.1
@@ -85,7 +88,7 @@ class PixelPool:
         covered = torch.ones(self.images[middles].shape[:3], dtype=torch.bool, device=device)
         hits = covered
         if not settings.whole_photos:
-            hit, _, _, lowest = start.trace(*self._rays(model.rig.given(), covered.nonzero()), 0)
+            hit, lowest = in_chunks(partial(self._trace, start, model.rig.given()), covered.nonzero(), _CHUNK).T
             hits = hit.isfinite().view(covered.shape)
             covered = hits | (lowest < start.voxel).view(covered.shape)
         self.overruled = None  # cells whose masks have no say, and those where only their holes have none
@@ -115,6 +118,10 @@ class PixelPool:
 
     def _rays(self, poses: Poses, cells: Int[Tensor, "n 3"]) -> tuple[Tensor, Tensor]:
         return poses.rays(cells[:, 0], (cells[:, 1:].flip(1) + 0.5) * self.cell)
+
+    def _trace(self, surface: Volume, poses: Poses, cells: Int[Tensor, "n 3"]) -> Float[Tensor, "n 2"]:
+        """How far each cell's ray hits, and how near it passes."""
+        return torch.stack(surface.trace(*self._rays(poses, cells), 0)[::3], 1)
 
     def balance(
         self, surface: Volume, poses: Poses, how: Balance, freedom: Float[Tensor, "x y z"] | None = None

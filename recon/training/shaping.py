@@ -16,6 +16,7 @@ from recon.fields.grid_sdf import GridSdf
 from recon.fields.settings import ColourSettings
 from recon.fields.volume import Volume
 from recon.geometry.rig import Rig
+from recon.memory import release_freed_memory
 from recon.model.model import Model, ModelFrame, ModelSettings
 from recon.rendering.settings import RendererSettings
 from recon.stereo.outlines import Outlines
@@ -147,6 +148,7 @@ def find_shape(
         end = now + (deadline - now) / (len(levels) - number) if deadline < math.inf else deadline
         planned = train.shaping_steps * level.length
         learned, steps = _shaped(model, photos, field, level, train, learned, Schedule(planned, end))
+        release_freed_memory()
         share += steps / planned / len(levels)
         found = without_caves(Volume(field.compose().detach(), field.base.lower, field.base.voxel), model.rig.centres)
     grid = _with_thin_parts(start, found, start)
