@@ -44,7 +44,10 @@ class OccupancyGrid(nn.Module):
                 "The surface vanished in training. Likely causes: learning rates that are too high, or masks or "
                 "cameras that do not match the photos."
             )
-        if not nodes.is_cpu:
+        self._pick()
+
+    def _pick(self) -> None:
+        if not (nodes := self.nodes).is_cpu:
             picks = nodes[torch.arange(_PICKS, device=nodes.device) * len(nodes) // _PICKS]
             self.picks = picks if self.picks is None else self.picks.copy_(picks)
 
@@ -76,7 +79,7 @@ class OccupancyGrid(nn.Module):
         Other devices than the CPU copy every share at part 0 and none at the others, which then need not wait.
         """
         if not self.nodes.is_cpu:
-            if part and self.picks is not None:
+            if part:
                 return
             part, parts = 0, 1
         if part == 0:
@@ -87,6 +90,8 @@ class OccupancyGrid(nn.Module):
 
     def scatter_points(self, count: int, generator: torch.Generator) -> Float[Tensor, "count 3"]:
         """Random points around the whole surface, seen or not."""
+        if self.picks is None:  # a resumed run's graph may be recorded before its first refresh
+            self._pick()
         draws = torch.rand(count, 4, generator=generator, device=generator.device)
         nodes = self.nodes if self.picks is None else self.picks
         nodes = nodes[(draws[:, 0].sort().values * (len(nodes) - 1)).long()]

@@ -161,8 +161,8 @@ def test_attention_is_the_papers_formula_in_each_window():
     torch.testing.assert_close(band(None)[0, window], expected.transpose(0, 1).flatten(1), atol=1e-3, rtol=1e-3)
 
 
-def test_the_default_is_one_set_of_planes_with_three_filtered_bands():
-    encoder = Encoder(EncoderSettings())
+def test_the_papers_bands_are_one_set_of_planes_and_three_filtered_copies():
+    encoder = Encoder(EncoderSettings(resolutions=(16,) * 4, windows=(8, 4, 2, 0)))
     assert [band.table is not None for band in encoder.bands] == [True, False, False, False]
     assert [band.attention is not None for band in encoder.bands] == [True, True, True, False]
 

@@ -107,17 +107,17 @@ def test_a_baseline_stays_on_the_device(small_block, gpu):
 def test_a_step_waits_only_when_the_occupancy_grid_moves(masks, saved, small_block, small, gpu):
     trainer, waiting = _resumed(saved, _masked(small_block, masks), small.train, DEVICE), {}
     trainer.advance(0.1)
-    trainer.step = 21
-    for step in range(21, 26):
+    trainer.step = 69
+    for step in range(69, 74):
         gpu.waits.clear()
         trainer.advance(step / 100)
         waiting |= {step: set(gpu.waits)} if gpu.waits else {}
-    assert waiting == {24: {"nonzero in occupancy.py"}}
+    assert waiting == {72: {"nonzero in occupancy.py"}}
 
 
 @pytest.mark.parametrize("sections", [1, 3])
 def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, saved, small_block, small, gpu):
-    # With every neighbour and no coarse level, the patch loss's draws change nothing.
+    # With every neighbour, the first of the patch loss's draws changes nothing. The others are fixed.
     settings, results = replace(small.train, patch_views=12), []
     batch = _resumed(saved, small_block, settings, CPU).pool.draw(256, torch.Generator().manual_seed(0))
     for device in (CPU, DEVICE):
@@ -129,6 +129,7 @@ def test_padded_rays_give_the_losses_and_gradients_of_packed_ones(sections, save
         model.occupancy.refresh(model.field.sdf)
         model.occupancy.picks = model.occupancy.nodes
         model.occupancy.refresh = lambda *_: None
+        objective.patch_loss._draw = lambda *shape, device=device: torch.full(shape, 0.5, device=device)
         trainer.generator.manual_seed(0)
         objective.prepare(0, 0.5)
         losses, statistics, hits = objective.evaluate(Batch(*(x if x is None else x.to(device) for x in batch)))
@@ -146,7 +147,7 @@ def test_replayed_steps_equal_plain_ones(saved, small_block, small, gpu, monkeyp
     for _ in ("plainly", "by graphs"):
         trainer = _resumed(saved, small_block, small.train, DEVICE)
         trainer.step, trainer.objective.patch_loss.photos = (
-            14,
+            62,
             replace(trainer.objective.patch_loss.photos, stereo_level=1),
         )
         losses = [float(trainer.advance(step / 60)["Loss/loss"]) for step in range(14)]

@@ -99,7 +99,7 @@ def test_start_field_colour_sampler_and_loss_combine_freely(start, field, colour
 
 def test_every_part_of_the_method_learns(block):
     """Each weight moves by more than rounding or drift would, and undoing a band's or a network's training hurts."""
-    trainer = _begun(block)
+    trainer = _begun(block, more={"model.encoder.windows": [8, 4, 2, 0], "model.encoder.peps_levels": [0, 0, 0, 4]})
     model, batch = trainer.model, trainer.pool.draw(2048, torch.Generator().manual_seed(0))
     before = {name: weights.detach().clone() for name, weights in model.named_parameters()}
     for step in range(60):
