@@ -16,7 +16,7 @@ from recon.finding.sam.decoder import Decoder
 from recon.finding.sam.encoder import Encoder, Levels
 from recon.finding.sam.layers import Layer
 
-SIDE = 448  # of the model's input: under half of what it was trained on, and a whole number of its windows
+SIDE = 512  # of the model's input: half of what it was trained on, at a fifth of the cost
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 OFF, ON, FIRST_CORNER, LAST_CORNER = range(4)  # what a hint says about its pixel; the corners are those of a box
 _TRIAL_SIDE, _TOKEN_SIDE = 32, 16  # pixels
