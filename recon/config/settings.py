@@ -13,12 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from recon.capture.settings import CaptureSettings
 from recon.config.confs import CONF_DIR, DEFAULT_CONF, comma_advice
+from recon.config.former import as_when_begun
 from recon.errors import InputError
 from recon.extensions import Extensions, with_code
 from recon.fitting.settings import FitSettings
 from recon.metrics.settings import EvaluationSettings
 from recon.model.meshing import MeshSettings
-from recon.model.migrations import kept_from_former
 from recon.model.model import ModelSettings
 from recon.model.published import MARK, NEUS_CHOICES
 from recon.printing.settings import ExportSettings
@@ -147,7 +147,6 @@ class Request:
     conf: Mapping[str, Any]
     overrides: Mapping[str, Any]
     extensions: Extensions  # the code that they name
-    name: str  # the conf's
 
     @classmethod
     def of(cls, conf: str | Path, entries: Mapping[str, Any], overrides: Mapping[str, Any]) -> "Request":
@@ -155,10 +154,10 @@ class Request:
         folder = {"general.base_exp_dir": f"exp/CASE_NAME/{Path(conf).stem}"}
         (entries, in_conf), (overrides, given) = with_code(entries), with_code(overrides)
         own = {} if conf == DEFAULT_CONF else entries
-        return cls(folder | entries, own, overrides, Extensions({**in_conf.code, **given.code}), Path(conf).stem)
+        return cls(folder | entries, own, overrides, Extensions({**in_conf.code, **given.code}))
 
     def settings(self, recorded: Mapping[str, Any] | None = None) -> Settings:
-        conf = {**self.conf, **kept_from_former(self.name, recorded or {})}
+        conf = as_when_begun(self.conf, recorded or {})
         return settings_from(overlaid({**self.defaults, **(recorded or {})}, overlaid(conf, self.overrides)))
 
 

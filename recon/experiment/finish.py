@@ -118,8 +118,7 @@ def finish(session: Session, plan: Plan) -> dict[str, Any]:
 def _effort(trainer: Trainer, plan: Plan) -> Effort:
     settings, model = trainer.settings, trainer.model
     needed = planned_steps(replace(settings, end_iter=None), trainer.pool.covered_pixels, model.frame.is_shaped)
-    # Shaping takes no more steps than training.
-    needed = _STEPS_FROM_A_SPHERE if model.settings.is_own_sphere else max(needed, settings.shaping_steps)
+    needed = _STEPS_FROM_A_SPHERE if model.settings.is_own_sphere else needed
     is_short = trainer.step < needed and (settings.end_iter is not None or plan.deadline < math.inf)
     is_fully_shaped, is_hurried = settings.shaping_steps >= TrainSettings().shaping_steps, model.frame.is_hurried
     return Effort(trainer.step, is_short or is_hurried, trainer.progress < 1, is_fully_shaped, is_hurried)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -13,25 +12,7 @@ from recon.model.model import NETWORK_NODES
 from recon.model.published import MARK, NEUS_CHOICES
 
 _RENAMED = {"sampler.background.": "background.", "sampler.": "occupancy.", "field.variance": "variance"}
-# What the confs that come with recon gave in 0.1.0, where they give something else now.
-_FORMER_VALUES: dict[str, dict[str, Any]] = {
-    "fast": {
-        "train.rays_per_pixel": 0.2,
-        "train.most_steps": 400,
-        "train.learning_rate_alpha": 0.03,
-        "model.encoder.resolutions": [24, 48, 112],
-    },
-    "quality": {
-        "train.rays_per_pixel": 2.4,
-        "train.most_steps": 5000,
-        "train.table_learning_rate": 0.03,
-        "train.patch_views": 6,
-        "train.curvature_weight": 0.0005,
-        "train.shaped_curvature": 28.0,
-        "model.encoder.resolutions": [32, 64, 128, 256, 384],
-        "model.encoder.log2_hashmap_size": 19,
-    },
-}
+_CONSTANTS_OF_0_1_0 = {"train.patch_knee": 0.3, "train.adam_betas": [0.9, 0.99]}
 
 
 def from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
@@ -89,15 +70,9 @@ def recorded_choices(entries: dict[str, Any]) -> dict[str, Any]:
 
     They list losses that a baseline did not use, and weigh a formula for smoothness that was a quarter as strong.
     """
-    if "model.start" in entries:
+    if "model.start" in entries or not entries:
         return entries
     if entries.get(MARK) is True:
         return entries | NEUS_CHOICES
-    weight = entries.get("train.smooth_weight")
+    entries, weight = _CONSTANTS_OF_0_1_0 | entries, entries.get("train.smooth_weight")
     return entries | {"train.smooth_weight": weight / 4} if isinstance(weight, int | float) else entries
-
-
-def kept_from_former(conf: str, recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """A run that an earlier release began with the conf of this name keeps the values which that gave it."""
-    former = _FORMER_VALUES.get(conf, {}) if recorded else {}
-    return {key: value for key, value in former.items() if recorded.get(key, value) == value}

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 from recon.monitor.judging.causes import Cause, cause_in_input, other_cause
 from recon.monitor.judging.evidence import Evidence
 from recon.monitor.judging.faults import faults_of
+from recon.training.schedule import FEWEST_STEPS
 
-FEWEST_STEPS = 100  # fewer leave any mesh rough
 _LOOSE = 0.1  # of the volume
 
 

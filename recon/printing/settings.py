@@ -12,7 +12,7 @@ Numbers = tuple[float, ...]
 EDITS = ("crop", "crop_turn", "cuts", "erase_lumps", "erase_pieces", "smoothing", "up", "front")
 MOST_SMOOTHING = 15
 
-_QUICK_FACES, _SCREEN_GRID_FACES = 300_000, 400_000
+_QUICK_FACES = 300_000
 _RANGES = {
     "max_faces": (100, math.inf),
     "grid_faces": (10_000, 4_000_000),
@@ -70,9 +70,7 @@ class ExportSettings:
     min_wall_mm: float = 0.8  # thinner walls are reported
     thicken: bool = False  # make thinner walls min_wall_mm thick
     max_faces: int | None = None  # unset, 1,000,000 for printing and 40,000 for screens
-    grid_faces: int = (
-        800_000  # about how many faces the solid has before any simplification; for screens, half of this default
-    )
+    grid_faces: int = 800_000  # about how many faces the solid has before any simplification; for screens without max_faces, half that
     texture_size: int = 2048  # the side of the colour and the normal map, in texels
     density_g_cm3: float = 1.24  # of the material; this is PLA's
     crop: Numbers | None = None  # x0, y0, z0, x1, y1, z1: only what is in this box is kept
@@ -128,9 +126,8 @@ class ExportSettings:
         return replace(self, **{name: getattr(ExportSettings, name) for name in EDITS})
 
     def for_screen(self) -> "ExportSettings":
-        """Without a pedestal unless one is asked for. Left to itself, a light model is made from a coarser solid."""
-        is_light = self.max_faces is None and self.grid_faces == ExportSettings.grid_faces
-        grid_faces = _SCREEN_GRID_FACES if is_light else self.grid_faces
+        """Without a pedestal unless one is asked for. The usual light model is made from a coarser solid."""
+        grid_faces = self.grid_faces if self.max_faces else max(self.grid_faces // 2, _RANGES["grid_faces"][0])
         return replace(self, pedestal_mm=self.pedestal_mm or 0, grid_faces=grid_faces)
 
     def quick(self) -> "ExportSettings":

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 Statistics = dict[str, Float[Tensor, ""]]  # by TensorBoard tag
 
 _OCCUPANCY_FREQ, _PARTS = 4, 6  # every so many steps, one of so many parts of the occupancy grid is brought up to date
-_RESTING_FREQ = 12  # likewise for the sampler `surface`, under which the surface moves by a pixel or two
+_RESTING_FREQ = 12  # likewise where the surface moves by only a pixel or two
 _EIKONAL_RADIUS = 1.2
 _GOOD_MISMATCH = 0.55  # 1 - correlation, in sharp photos of a matte, textured object
 # Correlations at which patches count not at all and in full: for the surface, and for the cameras.
@@ -116,7 +116,9 @@ class Objective:
         self.follow_field(step, progress)
 
     def follow_field(self, step: int, progress: float) -> None:
-        freq = _RESTING_FREQ if self.model.settings.neus_renderer.sampler == "surface" else _OCCUPANCY_FREQ
+        method = self.model.settings
+        is_resting = method.start == "stereo" and method.neus_renderer.sampler == "surface"
+        freq = _RESTING_FREQ if is_resting else _OCCUPANCY_FREQ
         if self.needs_occupancy and step % freq == 0:
             self.model.occupancy.refresh(self.model.field.sdf, step // freq % _PARTS, _PARTS)
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from recon.training.settings import TrainSettings
 
-_FEWEST_STEPS, _FEWEST_SHARE = 250, 0.6  # however small the object: that many, or this share of most_steps if fewer
+FEWEST_STEPS = 100  # fewer leave any mesh rough
+_SMALL_STEPS, _SMALL_SHARE = 250, 0.55  # however small the object: that many, or this share of most_steps if fewer
 
 
 def planned_steps(settings: TrainSettings, covered_pixels: int, is_shaped: bool = False) -> int:
@@ -16,7 +17,7 @@ def planned_steps(settings: TrainSettings, covered_pixels: int, is_shaped: bool 
     if is_shaped:  # shading places a surface more slowly than texture does
         return settings.most_steps
     worth = round(settings.rays_per_pixel * covered_pixels / settings.batch_size)
-    fewest = min(_FEWEST_STEPS, round(_FEWEST_SHARE * settings.most_steps))
+    fewest = max(FEWEST_STEPS, min(_SMALL_STEPS, round(_SMALL_SHARE * settings.most_steps)))
     return min(max(worth, fewest), settings.most_steps)
 
 

@@ -11,15 +11,15 @@ from recon.extensions import is_code, own_name
 @dataclass(frozen=True)
 class TrainSettings:
     end_iter: int | None = None  # steps; null follows rays_per_pixel
-    rays_per_pixel: float = 0.25  # how many rays are drawn for each pixel that shows the object
-    most_steps: int = 900  # the most that rays_per_pixel leads to; a shaped object takes this many
+    rays_per_pixel: float = 0.27  # how many rays are drawn for each pixel that shows the object
+    most_steps: int = 1000  # the most that rays_per_pixel leads to; a shaped object takes this many
     shaping_steps: int = 700  # for each grid of [shaping](method.md#shaping); at most end_iter; under 100 for none
     batch_size: int = 4096  # rays a step
     gpu_batches: int = 4  # batches in a step on CUDA, where one would leave it idle; not for NeuS's networks or sampler
     whole_photos: bool = False  # draw them from all pixels, and not only from those near the object
     seed: int = 0  # of the weights, the stereo search and the rays
     learning_rate: float = 3e-3  # of the SDF decoder
-    table_learning_rate: float = 5e-2  # of the planes or grids
+    table_learning_rate: float = 3e-2  # of the planes or grids
     attention_learning_rate: float = 2e-2  # of attention's projections and biases
     colour_learning_rate: float | None = 5e-3  # of the colour networks and the exposures; null follows learning_rate
     paint_learning_rate: float = 0.007  # of the reflectance's paint and material
@@ -50,7 +50,7 @@ class TrainSettings:
     depth_weight: float = 0.002  # of the [depth priors](method.md#depth-and-normal-priors), where the case has any
     normal_weight: float = 0.01  # of its normal priors
     losses: tuple[tuple[str, float], ...] = ()  # [your own](extending.md), as [["FILE.py:NAME", weight], ...]
-    probes_per_ray: float = 0.125  # at how many places on the surface smoothness and curvature are measured
+    probes_per_ray: float = 0.25  # at how many places on the surface smoothness and curvature are measured
     probe_pixels: float = 1.6  # and how many pixel widths apart
     patch_knee: float = 0.6  # 1 - correlation at which a patch's cost is half its most; so highlights pull little
     patch_views: int = 6  # photos that each patch is compared with

@@ -12,7 +12,6 @@ from recon.training.settings import TrainSettings
 _COMMON = {
     "batch_size": 2048,
     "adam_betas": (0.9, 0.99),
-    "table_learning_rate": 0.03,
     "colour_learning_rate": 3e-3,
     "paint_learning_rate": 0.02,
     "light_learning_rate": 0.007,

@@ -56,7 +56,8 @@ def test_a_baseline_of_0_1_0_keeps_its_frame(tiny_case, run_folder):
 
 
 def test_a_run_of_0_1_0_goes_on_as_smoothly_as_it_began():
-    assert recorded_choices({"train.smooth_weight": 0.002}) == {"train.smooth_weight": 0.0005}
+    then = {"train.smooth_weight": 0.0005, "train.patch_knee": 0.3, "train.adam_betas": [0.9, 0.99]}
+    assert recorded_choices({"train.smooth_weight": 0.002}) == then
     assert recorded_choices({"train.smooth_weight": 0.002, "model.start": "stereo"})["train.smooth_weight"] == 0.002
 
 

@@ -64,12 +64,15 @@ def test_flags_win_over_set_and_set_over_the_conf_and_the_conf_over_its_includes
     assert (flags.case, found.general.base_exp_dir) == (["a", "7"], "exp/CASE_NAME/my")
 
 
-def test_a_run_keeps_what_an_earlier_releases_conf_gave_it():
-    request = Request.of("confs/fast.conf", read_conf(find_conf("fast")), {"train.rays_per_pixel": 1})
-    then = {"model.encoder.resolutions": [24, 48, 112], "train.most_steps": 400, "train.rays_per_pixel": 0.2}
-    kept, new = request.settings(then), request.settings()
-    assert (kept.model.encoder.resolutions, kept.train.most_steps) == ((24, 48, 112), 400)
-    assert kept.train.rays_per_pixel == 1 and new.train.most_steps != 400
+@pytest.mark.parametrize(
+    ("name", "sizes", "steps"), [("fast", [24, 48, 112], 400), ("quality", [32, 64, 128, 256, 384], 5000)]
+)
+def test_a_run_keeps_what_an_earlier_releases_conf_gave_it(tmp_path, name, sizes, steps):
+    (conf := tmp_path / "my.conf").write_text(f'include "{name}.conf"\ntrain.rays_per_pixel = 1')
+    request = Request.of(conf, read_conf(conf), {})
+    kept, new = request.settings({"model.encoder.resolutions": sizes, "train.rays_per_pixel": 0.2}), request.settings()
+    assert (list(kept.model.encoder.resolutions), kept.train.most_steps) == (sizes, steps)
+    assert kept.train.rays_per_pixel == 1 and new.train.most_steps != steps
     assert request.settings(dict(entries_of(new))) == new
 
 
