@@ -33,8 +33,9 @@ from recon.training.begin import begin
 from recon.training.objective import Objective
 from recon.training.trainer import Trainer
 
+_PAPER = {"resolutions": [96] * 4, "windows": [8, 4, 2, 0], "peps_levels": [0, 0, 0, 4]}  # one set of planes
 _PLAIN = {"attention": False, "modulation": False, "peps": False}
-# Keys of model.encoder, and the tables' learning rate. Each has the best sizes and rate that were found for it.
+# Keys of model.encoder that differ from those, and the tables' rate: the best that were found for each.
 VARIANTS: dict[str, tuple[dict[str, Any], float]] = {
     "the whole method": ({}, 0.02),
     "no attention": ({"attention": False, "resolutions": [16, 32, 64, 96]}, 0.015),
@@ -66,7 +67,7 @@ class Trials:
 
     def _trained(self, name: str, seed: int) -> Trainer:
         (encoder, rate), start = VARIANTS[name], self.start
-        entries = {f"model.encoder.{key}": value for key, value in encoder.items()}
+        entries = {f"model.encoder.{key}": value for key, value in (_PAPER | encoder).items()}
         settings = settings_from(entries | {"train.table_learning_rate": rate, "train.seed": seed})
         torch.manual_seed(seed)
         model = Model(settings.model, start.field.start, Rig.of(self.photos.capture.cameras), start.frame)

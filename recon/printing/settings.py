@@ -70,7 +70,7 @@ class ExportSettings:
     min_wall_mm: float = 0.8  # thinner walls are reported
     thicken: bool = False  # make thinner walls min_wall_mm thick
     max_faces: int | None = None  # unset, 1,000,000 for printing and 40,000 for screens
-    grid_faces: int = 800_000  # about how many faces the solid has before any simplification; for screens without max_faces, half that
+    grid_faces: int = 800_000  # about how many faces the solid has before any simplification; a light GLB's has half
     texture_size: int = 2048  # the side of the colour and the normal map, in texels
     density_g_cm3: float = 1.24  # of the material; this is PLA's
     crop: Numbers | None = None  # x0, y0, z0, x1, y1, z1: only what is in this box is kept
