@@ -11,7 +11,7 @@ MOST_RESOLUTION = 4096
 class EncoderSettings:
     kind: str = "triplane"  # triplane, grid, hash, lpe, ntc or pe; or [your own](extending.md), as FILE.py:NAME
     features: int = 8  # channels of each table
-    resolutions: tuple[int, ...] = (32, 64, 112, 160)  # one a band, coarse to fine; along the longest side
+    resolutions: tuple[int, ...] = (32, 64, 144, 384)  # one a band, coarse to fine; along the longest side
     attention: bool = True  # self-attention inside windows of the tables
     windows: tuple[int, ...] = (8, 4, 0, 0)  # each band's attention window, or one for all; 0 for none
     # every band filters the same table, as in PET-NeuS; false gives each its own; null shares wherever it can

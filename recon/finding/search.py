@@ -20,7 +20,7 @@ from recon.finding.shots import Map, Region, Shot
 from recon.finding.table import TableViews
 from recon.placing.survey import spread_out
 
-_SCOUTS, _KEYS = 12, 36  # photos
+_SCOUTS, _KEYS = 12, 60  # photos
 _SCOUT_MEGAPIXELS, KEY_MEGAPIXELS, _WITNESS_MEGAPIXELS = 0.2, 0.3, 0.5
 MARGIN = 0.1  # round the object in a shot, as a share of its size
 _ROUNDS = 3

@@ -22,7 +22,7 @@ _NOISE = 0.02
 _LEAST_SCORE = 0.05
 _TOLERANCE = 0.6  # the cell widths to which other maps must agree
 _ADJUSTMENTS, _ADJUSTED_PATCHES = 3, 200  # the most at each level, and the most patches of a view in each
-_ENOUGH_CELLS = 300_000  # with this many, each voxel has so many votes that a finer level would add little
+_MANY_PHOTOS, _MANY_CELLS = 72, 300_000  # beyond both, each voxel has so many votes that a finer level adds little
 _SIDES = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
 Cells = Int[Tensor, "n 3"]  # view, row, column
@@ -209,8 +209,8 @@ def estimate_depth(
                 break
             _improve(search, rounds, focal, generator)
         coarser, now = search, time.monotonic()
-        # The next level takes about three times as long.
-        is_last = now + 3 * (now - began) > deadline or int((search.scores > _LEAST_SCORE).sum()) > _ENOUGH_CELLS
-        if level <= photos.stereo_level and is_last:
+        is_late = now + 3 * (now - began) > deadline  # the next level takes about three times as long
+        is_ample = len(capture) > _MANY_PHOTOS and int((search.scores > _LEAST_SCORE).sum()) > _MANY_CELLS
+        if level <= photos.stereo_level and (is_late or is_ample):
             break
     return _agreed(search, focal)

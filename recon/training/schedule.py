@@ -7,18 +7,17 @@ from dataclasses import dataclass, field
 from recon.training.settings import TrainSettings
 
 FEWEST_STEPS = 100  # fewer leave any mesh rough
-_SMALL_STEPS, _SMALL_SHARE = 250, 0.55  # however small the object: that many, or this share of most_steps if fewer
+_SMALL_STEPS, _SMALL_SHARE = 250, 0.45  # however small the object: that many, or this share of most_steps if fewer
+_SHAPED_SHARE = 0.8  # of most_steps, at least: shading places a surface more slowly than texture does
 
 
 def planned_steps(settings: TrainSettings, covered_pixels: int, is_shaped: bool = False) -> int:
     """`end_iter`, or else as many steps as the pixels that show the object are worth."""
     if settings.end_iter is not None:
         return settings.end_iter
-    if is_shaped:  # shading places a surface more slowly than texture does
-        return settings.most_steps
     worth = round(settings.rays_per_pixel * covered_pixels / settings.batch_size)
     fewest = max(FEWEST_STEPS, min(_SMALL_STEPS, round(_SMALL_SHARE * settings.most_steps)))
-    return min(max(worth, fewest), settings.most_steps)
+    return min(max(worth, fewest, round(_SHAPED_SHARE * settings.most_steps) * is_shaped), settings.most_steps)
 
 
 @dataclass(frozen=True)

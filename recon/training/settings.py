@@ -11,8 +11,8 @@ from recon.extensions import is_code, own_name
 @dataclass(frozen=True)
 class TrainSettings:
     end_iter: int | None = None  # steps; null follows rays_per_pixel
-    rays_per_pixel: float = 0.27  # how many rays are drawn for each pixel that shows the object
-    most_steps: int = 1000  # the most that rays_per_pixel leads to; a shaped object takes this many
+    rays_per_pixel: float = 0.29  # how many rays are drawn for each pixel that shows the object
+    most_steps: int = 1400  # the most that rays_per_pixel leads to
     shaping_steps: int = 700  # for each grid of [shaping](method.md#shaping); at most end_iter; under 100 for none
     batch_size: int = 4096  # rays a step
     gpu_batches: int = 4  # batches in a step on CUDA, where one would leave it idle; not for NeuS's networks or sampler

@@ -208,7 +208,7 @@ def test_schedules():
     assert learning_factor(settings, 0, 0) < 0.1 < 0.95 < learning_factor(settings, 50, 0.05)
     assert learning_factor(settings, 1000, 1) == pytest.approx(settings.learning_rate_alpha)
     assert planned_steps(settings, 10**6) < planned_steps(settings, 10**10) == settings.most_steps
-    assert planned_steps(settings, 10**6, is_shaped=True) == settings.most_steps
+    assert planned_steps(settings, 10**6, is_shaped=True) > 2 * planned_steps(settings, 10**6)
     assert planned_steps(replace(settings, end_iter=7), 10**6) == 7
     assert (Schedule(8).progress(2), Schedule(0).progress(0), Schedule(8, deadline=0).progress(2)) == (0.25, 1, 1)
 
