@@ -32,7 +32,7 @@ class Features:
 
 def detect(grey: UInt8[np.ndarray, "height width"], most: int, mask: np.ndarray | None = None) -> Features:
     # The low threshold finds a plain table's grain; without precise upscaling, positions are off by a quarter pixel.
-    sift = cv2.SIFT.create(5 * most // 4 if mask is None else 0, 3, 0.008, 10, 1.6, cv2.CV_32F, True)
+    sift = cv2.SIFT.create(3 * most // 2 if mask is None else 0, 3, 0.008, 10, 1.6, cv2.CV_32F, True)
     points, descriptors = sift.detectAndCompute(grey, mask)
     if not points:
         return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
