@@ -3,6 +3,7 @@
 import numpy as np
 
 from recon.capture.photos import in_parallel
+from recon.capture.views import Calibration
 from recon.finding.clues import Clues
 from recon.finding.search import Agreement
 from recon.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
@@ -10,6 +11,7 @@ from recon.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
 _LEAST_TYPICAL_OVERLAP, _LEAST_LOW_OVERLAP = 0.85, 0.75
 _MOST_OVERFLOWING, _LEAST_EDGINESS = 0.7, 1.15
 _FEWEST_POINTS, _LEAST_HELD = 5, 0.8
+_TEXTURED_POINTS = 2000
 
 
 def objection(found: Agreement, clues: Clues, has_model: bool) -> str | None:
@@ -38,6 +40,13 @@ def objection(found: Agreement, clues: Clues, has_model: bool) -> str | None:
     if held[sightings >= np.median(sightings[held])].mean() < _LEAST_HELD:
         return "it would leave out parts that the photos show"
     return None
+
+
+def are_needless(outlines: list[Region], calibration: Calibration, clues: Clues) -> bool:
+    """Stated bounds and stereo are enough for a textured object that overflows the photos, which show little rim."""
+    is_chosen = clues.pick is not None or any(view.within for view in calibration.views)
+    is_textured = len(clues.points) >= _TEXTURED_POINTS
+    return calibration.to_world is not None and is_textured and not is_chosen and overflow(outlines)
 
 
 def overflow(outlines: list[Region]) -> bool:

@@ -13,7 +13,7 @@ from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
 from recon.finding.asking import Asker
-from recon.finding.checks import objection
+from recon.finding.checks import are_needless, objection
 from recon.finding.clues import Clues, Pick
 from recon.finding.findings import outlines_key
 from recon.finding.painting import Painter
@@ -44,8 +44,16 @@ def find_outlines(
         return key, False
     how = "with the segmenter" if weights else "without the segmenter, by its colours and the table's grain"
     log.info("Finding the object in %d photos %s.", len(saved.views), how)
+
+    def goes_on(shots: list[Shot], outlines: list[Region]) -> bool:
+        _show(preview, shots, outlines)
+        return not are_needless(outlines, calibration, clues)
+
     with _method(weights) as method:
-        found = search(saved.views, clues, method, partial(_show, preview))
+        found = search(saved.views, clues, method, goes_on)
+    if found and are_needless(found.outlines, calibration, clues):
+        log.info("The object has texture and overflows the photos, so its stated bounds serve without outlines.")
+        return None, is_as_asked
     if found is None and clues.pick:
         raise InputError(
             f"No object was found at dataset.object_pixel of {settings.object_photo}. Give a pixel well inside an "

@@ -49,9 +49,9 @@ class Agreement:
 
 
 def search(
-    views: list[View], clues: Clues, method: Method, show: Callable[[list[Shot], list[Region]], None]
+    views: list[View], clues: Clues, method: Method, goes_on: Callable[[list[Shot], list[Region]], bool]
 ) -> Agreement | None:
-    """`show` is given the scouts' outlines, long before the rest are drawn."""
+    """`goes_on` is given the scouts' outlines, long before the rest are drawn. If it says no, they are the result."""
     keys = _spread(views, _KEYS)
     witnesses = [] if clues.table is None else keys
     table = TableViews(clues.table, in_parallel(lambda view: Shot.of(view, None, _WITNESS_MEGAPIXELS), witnesses))
@@ -72,7 +72,8 @@ def search(
     hull = _chosen(shots, guesses, clues)
     if not hull or not (rough := _agreed(shots, outliners, hull, clues, 64)):
         return None
-    show(shots, rough[1])
+    if not goes_on(shots, rough[1]):
+        return Agreement(shots, rough[1], rough[0], table)
     shots, outliners = prepared(keys, lambda view: rough[0].box(view, MARGIN), KEY_MEGAPIXELS)
     if not (fine := _agreed(shots, outliners, rough[0], clues, 96)):
         return None
