@@ -11,7 +11,7 @@ from recon.finding.shots import Region, Shot, blurred, depth_in, overlap, rim
 _LEAST_TYPICAL_OVERLAP, _LEAST_LOW_OVERLAP = 0.85, 0.75
 _MOST_OVERFLOWING, _LEAST_EDGINESS = 0.7, 1.15
 _FEWEST_POINTS, _LEAST_HELD = 5, 0.8
-_TEXTURED_POINTS = 2000
+_TEXTURED_POINTS = 1000
 
 
 def objection(found: Agreement, clues: Clues, has_model: bool) -> str | None:

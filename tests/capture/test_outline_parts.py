@@ -13,6 +13,7 @@ from recon.capture.identity import case_fingerprint
 from recon.capture.settings import CaptureSettings
 from recon.capture.views import Calibration, View
 from recon.errors import InputError
+from recon.finding.checks import are_needless
 from recon.finding.cut import cheapest_cut
 from recon.finding.findings import findings_key
 from recon.finding.saved import SavedMasks
@@ -75,6 +76,15 @@ def hub(tmp_path, monkeypatch):
         monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("a download began"))
         monkeypatch.setattr("recon.finding.weights.getproxies", dict)
         yield tmp_path
+
+
+@pytest.mark.parametrize("unless", [None, "framed", "plain", "unbounded", "picked", "loosely masked"])
+def test_a_textured_object_with_stated_bounds_that_overflows_needs_no_outlines(unless):
+    outlines = [annulus(60 if unless == "framed" else 90, -1) > 0.5] * 5
+    view = SimpleNamespace(within=unless == "loosely masked")
+    calibration = SimpleNamespace(to_world=None if unless == "unbounded" else np.eye(4), views=[view])
+    clues = SimpleNamespace(points=np.zeros((300 if unless == "plain" else 2000, 3)), pick=unless == "picked" or None)
+    assert are_needless(outlines, calibration, clues) == (unless is None)
 
 
 def test_an_unreachable_hub_is_given_up_at_once(hub, caplog):
