@@ -10,9 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import only from those before it.
 LAYERS = """
-    errors files extensions geometry kernels encoding capture placing finding posing loading fields rendering mesh
-    printing texturing exporting metrics scenes stereo model training fitting monitor viewer config devices experiment
-    api __init__ cli __main__
+    errors files memory extensions geometry kernels encoding capture placing finding posing loading fields rendering
+    mesh printing texturing exporting metrics scenes stereo model training fitting monitor viewer config devices
+    experiment api __init__ cli __main__
 """.split()  # noqa: SIM905
 
 
