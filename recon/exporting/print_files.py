@@ -28,7 +28,7 @@ def write_3mf(vertices: Points, faces: Faces, colours: UInt8[np.ndarray, "vertic
 
     wrapper = lib3mf.get_wrapper()
 
-    def structures(kind: Any, rows: np.ndarray, dtype: type) -> Any:
+    def structures(kind: Any, rows: np.ndarray, dtype: type) -> list:
         return (kind * len(rows)).from_buffer(np.ascontiguousarray(rows, dtype))
 
     model = wrapper.CreateModel()
